@@ -1,0 +1,1 @@
+"""The Python API, and the typed connection that it and the `batchyard` command share."""

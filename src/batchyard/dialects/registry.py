@@ -1,0 +1,45 @@
+"""The dialects that exist, and how to tell their scripts apart."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+
+from batchyard.dialects.launch import JobVariables, LaunchContext
+from batchyard.dialects.origin import Origin
+from batchyard.dialects.scripts import Script
+from batchyard.model.request import JobRequest
+
+COMMAND_NAMES = {
+    "pbs": ("qsub", "qstat", "qdel"),
+    "slurm": ("sbatch", "squeue", "scancel"),
+    "loadleveler": ("llsubmit", "llq", "llcancel"),
+}
+_DIRECTIVE = (
+    r"(?m)^[ \t]*#(?:(?P<pbs>PBS\b)|(?P<slurm>SBATCH\b)"
+    r"|(?P<loadleveler>[ \t]*@[ \t]*(?:[\w.]+[ \t]*=|(?i:queue)[ \t]*$)))"
+)
+
+
+def recognise(script: Script) -> str | None:
+    """The dialect of the first directive, if there is one.
+
+    PBS and Slurm stop reading at the first command, so a later `#PBS` or `#SBATCH` (as in a
+    here-document that writes another script) does not count.
+    """
+    for match in re.finditer(_DIRECTIVE, script.text):
+        if match.lastgroup == "loadleveler" or match.start() < script.header_length:
+            return match.lastgroup
+    return None
+
+
+def translate(dialect: str, script: Script, origin: Origin) -> JobRequest:
+    request: JobRequest = import_module(f"{__package__}.{dialect}.script").translate(script, origin)
+    return request
+
+
+@cache
+def variables_of(dialect: str) -> Callable[[LaunchContext], JobVariables]:
+    module = import_module(f"{__package__}.{dialect}.variables")
+    function: Callable[[LaunchContext], JobVariables] = module.job_variables
+    return function

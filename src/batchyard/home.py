@@ -1,0 +1,46 @@
+"""Where an instance keeps its files."""
+
+import os
+
+SHARED_HOME = "/var/lib/batchyard"
+
+
+class Home:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.path.abspath(path)
+        self.bin = f"{self.path}/bin"
+        self.lib = f"{self.path}/lib"
+        self.etc = f"{self.path}/etc"
+        self.settings_file = f"{self.etc}/batchyard.toml"
+        self.run = f"{self.path}/run"
+        self.socket = f"{self.run}/server.sock"
+        self.state = f"{self.path}/state"
+        self.store = f"{self.state}/store.db"
+        self.locks = f"{self.state}/locks"
+        self.server_lock = f"{self.locks}/server"
+        self.daemon_log = f"{self.state}/daemons.log"
+        self.spool = f"{self.path}/spool"
+        self.logs = f"{self.path}/logs"
+        self.shared_marker = f"{self.path}/shared"
+
+    @classmethod
+    def find(cls) -> "Home":
+        """`$BATCHYARD_HOME`, else the machine's shared instance, else the user's own."""
+        if chosen := os.environ.get("BATCHYARD_HOME"):
+            return cls(chosen)
+        if cls(SHARED_HOME).is_shared:
+            return cls(os.path.realpath(SHARED_HOME))
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        # One for each host, since home directories are often shared over NFS.
+        return cls(f"{state}/batchyard/{host_name()}")
+
+    @property
+    def is_shared(self) -> bool:
+        return os.path.exists(self.shared_marker)
+
+    def agent_lock(self, node: str) -> str:
+        return f"{self.locks}/agent-{node}"
+
+
+def host_name() -> str:
+    return os.uname().nodename.partition(".")[0] or "localhost"

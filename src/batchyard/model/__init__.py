@@ -1,0 +1,1 @@
+"""Typed data and quantities. Imports nothing else of ours."""

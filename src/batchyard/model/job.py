@@ -1,0 +1,228 @@
+"""Jobs and their members: the engine's records, which are also what is stored and shown.
+
+These records are stored by field position: add a field at the end, with a default.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from enum import StrEnum, auto
+from operator import attrgetter
+
+from msgspec import Struct
+
+from batchyard.model import indices as index_sets
+from batchyard.model.expressions import Expression
+from batchyard.model.indices import Indices
+from batchyard.model.request import Demand, Hold
+
+RunKey = tuple[int, int, int]
+"""Job, member index and attempt."""
+
+
+class State(StrEnum):
+    QUEUED = auto()
+    HELD = auto()
+    RUNNING = auto()
+    COMPLETED = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+    TIMEOUT = auto()
+    OUT_OF_MEMORY = auto()
+    NOT_RUN = auto()
+    """Its dependency turned out false."""
+    LOST = auto()
+    """Its node restarted or its keeper was killed."""
+
+
+WAITING = frozenset({State.QUEUED, State.HELD})
+UNFINISHED = WAITING | {State.RUNNING}
+# The first of these that any member is in is the state of the whole job.
+_PRECEDENCE = (
+    State.RUNNING,
+    State.QUEUED,
+    State.HELD,
+    State.FAILED,
+    State.OUT_OF_MEMORY,
+    State.TIMEOUT,
+    State.LOST,
+    State.CANCELLED,
+    State.COMPLETED,
+    State.NOT_RUN,
+)
+
+
+class Reason(StrEnum):
+    """Why a member waits. `DEPENDENCY_FAILED` and `LAUNCH_FAILED` can also say why it ended."""
+
+    NONE = auto()
+    HELD = auto()
+    START_TIME = auto()
+    DEPENDENCY = auto()
+    DEPENDENCY_FAILED = auto()
+    ARRAY_LIMIT = auto()
+    QUEUE_STOPPED = auto()
+    NEVER_FITS = auto()
+    NODES_DOWN = auto()
+    RESOURCES = auto()
+    PRIORITY = auto()
+    """There is room, but it is promised to a job that is ahead."""
+    LAUNCH_FAILED = auto()
+
+
+class Owner(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
+    user: str
+    uid: int
+    group: str
+    gid: int
+
+
+class Share(Struct, frozen=True, array_like=True, gc=False):
+    """What a run holds on one node. The script runs on the node of the first share."""
+
+    node: str
+    cpus: int
+    memory: int
+    chunks: tuple[tuple[int, int], ...]
+    """Pairs of a position in `Shape.chunks` and how many of that chunk are here."""
+    resources: tuple[tuple[str, int], ...] = ()
+    gpus: tuple[int, ...] = ()
+
+
+class Run(Struct, array_like=True, gc=False):
+    """One attempt at running a member."""
+
+    attempt: int
+    started: float
+    shares: tuple[Share, ...]
+    stopping: bool = False
+    """It was cancelled, and its processes are not all gone yet."""
+    exit_code: int | None = None
+    signal: int | None = None
+    """The signal that ended the first process, in which case there is no exit code."""
+    cpu_seconds: float = 0.0
+    peak_memory: int = 0
+
+
+class Conditions(Struct, frozen=True, array_like=True, gc=False):
+    start_after: float | None = None
+    dependency: Expression | None = None
+    wait_if_dependency_fails: bool = False
+
+
+class Member(Struct, array_like=True, gc=False, eq=False):
+    """A step, an array index, or a group of array indices that have not started."""
+
+    job: int
+    index: int
+    """The step's number from 0, or the array index. For a group, its highest index."""
+    demand: Demand
+    state: State = State.QUEUED
+    reason: Reason = Reason.NONE
+    holds: Hold = Hold.NONE
+    group: Indices = ()
+    """Empty unless the record stands for two indices or more."""
+    name: str = ""
+    conditions: Conditions = Conditions()
+    run: Run | None = None
+    ended: float | None = None
+    message: str = ""
+    """Why it ended as it did, where the state and the exit code do not say."""
+
+    @property
+    def indices(self) -> Indices:
+        return self.group or index_sets.single(self.index)
+
+    @property
+    def size(self) -> int:
+        return index_sets.count(self.group) if self.group else 1
+
+    @property
+    def status(self) -> int | None:
+        """The exit status as a shell reports it: 128 + n after signal n."""
+        if self.run is None:
+            return None
+        return self.run.exit_code if self.run.signal is None else 128 + self.run.signal
+
+    def elapsed(self, now: float) -> float:
+        return 0.0 if self.run is None else max((self.ended or now) - self.run.started, 0.0)
+
+
+class Array(Struct, array_like=True, gc=False):
+    indices: Indices
+    max_running: int | None = None
+    started: float | None = None
+    ended: dict[State, int] = {}
+    """How many members have ended in each state."""
+    highest_status: int | None = None
+
+
+class Job(Struct, array_like=True, gc=False, eq=False):
+    id: int
+    name: str
+    owner: Owner
+    submitted: float
+    dialect: str
+    members: list[Member]
+    """In index order. An array's ended members are here only if the query asked for them."""
+    demand: Demand
+    """The first member's, which an array still has when none of its members is listed."""
+    array: Array | None = None
+    ended: float | None = None
+
+    @property
+    def counts(self) -> Counter[State]:
+        counts = Counter(self.array.ended) if self.array else Counter[State]()
+        for member in self.members:
+            if self.array is None or member.ended is None:
+                counts[member.state] += member.size
+        return counts
+
+    @property
+    def state(self) -> State:
+        """A step that was not run does not count against the steps that completed."""
+        if self.array is None and len(self.members) == 1:
+            return self.members[0].state
+        counts = self.counts
+        return next((state for state in _PRECEDENCE if counts[state]), State.NOT_RUN)
+
+    @property
+    def status(self) -> int | None:
+        """The highest status of any member, once the job has ended."""
+        if self.ended is None:
+            return None
+        if self.array:
+            return self.array.highest_status
+        statuses = (member.status for member in self.members)
+        return max((status for status in statuses if status is not None), default=None)
+
+    def position(self, index: int) -> int:
+        return bisect_left(self.members, index, key=attrgetter("index"))
+
+    def member(self, index: int) -> Member | None:
+        """The listed record that stands for this index."""
+        for position in range(self.position(index), len(self.members)):
+            member = self.members[position]
+            if member.index == index or index_sets.contains(member.group, index):
+                return member
+        return None
+
+    def label(self, member: Member) -> str:
+        """Batchyard's own name for a member: `42`, `42_3` or `42_[4-9]`."""
+        if member.group:
+            return f"{self.id}_[{index_sets.describe(member.group)}]"
+        return f"{self.id}_{member.index}" if self.array or member.name else str(self.id)
+
+    def template_values(self, member: Member, server: str) -> dict[str, str]:
+        """What fills the gaps in a member's paths and arguments."""
+        values = {
+            "job": str(self.id),
+            "name": self.name.replace("/", "_"),
+            "user": self.owner.user,
+            "server": server,
+        }
+        if not member.group:
+            values["index"] = str(member.index)
+            values["member"] = self.label(member)
+        if member.run:
+            values["node"] = member.run.shares[0].node
+        return values

@@ -1,0 +1,97 @@
+"""Questions about an instance, and their answers. Jobs are shown as `job.Job` itself."""
+
+from msgspec import Struct
+
+from batchyard.model.job import Reason, State
+from batchyard.model.request import Program
+
+
+class Query(Struct, frozen=True):
+    """Which jobs to list. An empty filter lets everything through. Answers come in id order."""
+
+    ids: tuple[int, ...] = ()
+    """Jobs named here are found whether or not they have ended. Unknown ids are left out."""
+    users: tuple[str, ...] = ()
+    name: str = ""
+    """A shell pattern."""
+    ended_since: float | None = None
+    """Adds the jobs that ended at or after this time; 0 adds the whole history."""
+    ended_members: bool = False
+    """Lists the ended members of arrays one by one. Otherwise they are only counted."""
+
+
+class Details(Struct, frozen=True):
+    """The rest of a job's request, with one program and one environment for each step.
+
+    Others than the owner and managers get no script, environments or arguments.
+    Environments are forgotten when the job ends.
+    """
+
+    programs: list[Program]
+    script: bytes | None
+    environments: list[bytes] | None
+
+
+class Explanation(Struct, frozen=True):
+    job: str
+    state: State
+    reason: Reason
+    message: str
+    blocking_jobs: tuple[int, ...] = ()
+    estimated_start: float | None = None
+
+
+class NodeView(Struct, frozen=True):
+    name: str
+    state: str
+    """`idle`, `mixed`, `full`, `down` (no agent) or `draining` (no longer declared)."""
+    cpus: int
+    cpus_used: int
+    memory: int
+    memory_used: int
+    resources: dict[str, int]
+    resources_used: dict[str, int]
+    features: tuple[str, ...]
+    jobs: tuple[int, ...]
+
+
+class QueueView(Struct, frozen=True):
+    name: str
+    default: bool
+    enabled: bool
+    started: bool
+    priority: int
+    default_time: int | None
+    max_time: int | None
+    nodes: tuple[str, ...]
+    """Empty means all."""
+    queued: int
+    held: int
+    running: int
+
+
+class Status(Struct, frozen=True):
+    name: str
+    version: str
+    home: str
+    shared: bool
+    server_pid: int
+    agent_pids: list[int]
+    started: float
+    nodes: int
+    nodes_down: list[str]
+    queued: int
+    held: int
+    running: int
+    enforced: dict[str, str]
+    """For each kind of limit, how it is enforced, or that it is not."""
+    warnings: list[str]
+
+
+class Setting(Struct, frozen=True):
+    key: str
+    value: str
+    """As it would be written in `batchyard.toml`."""
+    source: str
+    shadowed: list[tuple[str, str]]
+    """The value and source in each lower layer that also sets it."""

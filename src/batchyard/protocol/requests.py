@@ -1,0 +1,143 @@
+"""What a typed client can ask of the server. Each request names the type of its answer."""
+
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from batchyard.model.errors import Code
+from batchyard.model.job import Job
+from batchyard.model.references import Reference
+from batchyard.model.request import Hold, JobRequest
+from batchyard.model.views import (
+    Details,
+    Explanation,
+    NodeView,
+    Query,
+    QueueView,
+    Setting,
+    Status,
+)
+
+# The first byte of each frame that the server sends back.
+PIECE, ANSWER, REFUSAL = b"P", b"A", b"E"
+
+
+class Refused(Struct):
+    message: str
+    code: Code
+
+
+class Request(Struct, tag=True):
+    answer: ClassVar[Any] = None
+
+
+class Submit(Request):
+    """With `commands`, one job for each, all alike but for the arguments and an empty name."""
+
+    answer = list[int]
+    key: bytes
+    request: JobRequest
+    commands: list[tuple[bytes, ...]] | None = None
+
+
+class ListJobs(Request):
+    """Answered in pieces."""
+
+    answer = list[Job]
+    query: Query
+
+
+class GetJob(Request):
+    answer = Job
+    reference: Reference
+    ended_members: bool = False
+
+
+class GetDetails(Request):
+    answer = Details
+    job: int
+
+
+class Why(Request):
+    answer = Explanation
+    reference: Reference
+
+
+class Wait(Request):
+    answer = Job
+    reference: Reference
+    timeout: float | None = None
+
+
+class Cancel(Request):
+    reference: Reference
+
+
+class SetHold(Request):
+    reference: Reference
+    holds: Hold
+
+
+class Release(Request):
+    reference: Reference
+    holds: Hold
+
+
+class ListQueues(Request):
+    answer = list[QueueView]
+
+
+class ListNodes(Request):
+    answer = list[NodeView]
+
+
+class GetStatus(Request):
+    answer = Status
+
+
+class ListSettings(Request):
+    answer = list[Setting]
+
+
+class GetLogDirectory(Request):
+    answer = bytes
+
+
+class Declare(Request):
+    """Stores what `batchyard up` was told. Answered with the nodes that need an agent."""
+
+    answer = list[str]
+    cpus: int | None = None
+    memory: int | None = None
+    gpus: int | None = None
+    nodes: int | None = None
+    queues: tuple[str, ...] = ()
+
+
+class Reload(Request):
+    pass
+
+
+class Shutdown(Request):
+    kill: bool = False
+
+
+AnyRequest = (
+    Submit
+    | ListJobs
+    | GetJob
+    | GetDetails
+    | Why
+    | Wait
+    | Cancel
+    | SetHold
+    | Release
+    | ListQueues
+    | ListNodes
+    | GetStatus
+    | ListSettings
+    | GetLogDirectory
+    | Declare
+    | Reload
+    | Shutdown
+)
