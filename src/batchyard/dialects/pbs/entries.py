@@ -1,0 +1,82 @@
+"""Jobs as PBS lists them: a job, an array with its subjobs, or a job's steps."""
+
+from collections.abc import Iterable, Iterator
+
+from batchyard.model import indices
+from batchyard.model.indices import Indices
+from batchyard.model.job import Job, Member, Reason, State
+
+Entry = tuple[Job, Member | None, int | None, str]
+"""The job, the member (none for an array's parent), the index in its id, and the state's letter.
+
+A plain tuple, since a listing makes one for every job.
+"""
+
+_WAITING_LETTERS = {Reason.DEPENDENCY: "H", Reason.DEPENDENCY_FAILED: "H", Reason.START_TIME: "W"}
+_QUEUED, _HELD = State.QUEUED, State.HELD
+_SIGNAL_BASE, _TERMINATED, _LAUNCH_FAILED = 256, 271, -1
+_KILLED = {State.TIMEOUT: -29, State.OUT_OF_MEMORY: -27, State.LOST: -4}
+
+
+def entries_of(jobs: Iterable[Job], subjobs: bool) -> Iterator[Entry]:
+    for job in jobs:
+        members = job.members
+        if job.array is not None:
+            yield job, None, None, _array_letter(job)
+            if subjobs:
+                yield from member_entries(job)
+        elif len(members) == 1:
+            yield job, members[0], None, letter(job, members[0])
+        else:
+            yield from member_entries(job)
+
+
+def member_entries(job: Job, only: Indices = ()) -> Iterator[Entry]:
+    """Lazy, since one record may stand for a million subjobs."""
+    # A copy: the engine goes on changing the list while a long answer is sent.
+    for member in tuple(job.members):
+        state = letter(job, member)
+        chosen = indices.partition(member.indices, only)[0] if only else member.indices
+        for index in indices.each(chosen):
+            yield job, member, index, state
+
+
+def letter(job: Job, member: Member) -> str:
+    state = member.state
+    if state is _QUEUED:
+        return _WAITING_LETTERS.get(member.reason, "Q")
+    if state is _HELD:
+        return "H"
+    if member.ended is None:
+        return "E" if member.run and member.run.stopping else "R"
+    return "X" if job.ended is None else "F"
+
+
+def exit_status(job: Job, member: Member | None) -> int | None:
+    """`Exit_status`, which only something that ran and has ended has."""
+    if member is None:
+        if job.array is None or job.array.started is None or job.ended is None:
+            return None
+        states = {state for state, count in job.array.ended.items() if count}
+        return 2 if states & _KILLED.keys() else int(states != {State.COMPLETED})
+    if member.ended is None:
+        return None
+    if member.reason is Reason.LAUNCH_FAILED:
+        return _LAUNCH_FAILED
+    if member.run is None:
+        return None
+    if member.state in _KILLED:
+        return _KILLED[member.state]
+    if member.run.signal is not None:
+        return _SIGNAL_BASE + member.run.signal
+    # A deleted script that catches the signal and exits 0 must not pass for a success.
+    return _TERMINATED if member.state is State.CANCELLED else member.run.exit_code
+
+
+def _array_letter(job: Job) -> str:
+    if job.ended is not None:
+        return "F"
+    if job.array and job.array.started is not None:
+        return "B"
+    waiting = (letter(job, member) for member in job.members if member.ended is None)
+    return next(waiting, "Q")

@@ -1,0 +1,75 @@
+"""Refusals in PBS's words. Programs read the fixed text and the status; people read the cause."""
+
+from msgspec import Struct
+
+from batchyard.model.errors import Code, RefusalError
+
+
+class Wording(Struct, frozen=True):
+    text: str
+    number: int
+    """PBS's error number, or the exit status of a refusal that has none."""
+
+    @property
+    def status(self) -> int:
+        return self.number % 256
+
+    def about(self, subject: str) -> "Wording":
+        return Wording(self.text + subject[:80], self.number)
+
+
+FAILURE = Wording("", 1)
+USAGE = Wording("", 2)
+DIRECTIVE_ERROR = Wording("directive error", 2)
+CONFLICTING_OPTIONS = Wording("conflicting options.", 2)
+MALFORMED_ID = Wording("illegally formed job identifier: ", 1)
+UNKNOWN_JOB = Wording("Unknown Job Id", 15001)
+UNDEFINED_ATTRIBUTE = Wording("Undefined attribute ", 15002)
+UNAUTHORIZED = Wording("Unauthorized Request ", 15007)
+ILLEGAL_VALUE = Wording("Illegal attribute or resource value", 15014)
+UNKNOWN_QUEUE = Wording("Unknown queue", 15018)
+BAD_USER = Wording("Bad UID for job execution", 15023)
+UNKNOWN_RESOURCE = Wording("Unknown resource", 15035)
+VIOLATES_LIMITS = Wording("Job violates queue and/or server resource limits", 15036)
+INVALID_IN_SELECT = Wording('Resource invalid in "select" specification: ', 15108)
+OUTSIDE_SELECT = Wording(
+    '"-lresource=" cannot be used with "select" or "place", resource is: ', 15109
+)
+CLASHES_WITH_SELECT = Wording("Cannot be used with select or place: ", 15110)
+PLACE_WITHOUT_SELECT = Wording('Cannot have "place" without "select"', 15111)
+REPEATED_IN_CHUNK = Wording(
+    "duplicated resource within a section of a select specification, resource is: ", 15116
+)
+JOB_FINISHED = Wording("Job has finished", 15139)
+SUBJOB_FINISHED = Wording("Request invalid for finished array subjob", 15159)
+NEEDS_ARRAY = Wording("Attribute has to be set on an array job", 15231)
+
+_BY_CODE = {
+    Code.INVALID: ILLEGAL_VALUE,
+    Code.OVER_CAP: ILLEGAL_VALUE,
+    Code.ARRAY_TOO_LARGE: Wording("Array job exceeds server or queue size limit", 15107),
+    Code.FORBIDDEN: UNAUTHORIZED,
+    Code.UNKNOWN_JOB: UNKNOWN_JOB,
+    Code.JOB_ENDED: JOB_FINISHED,
+    Code.WRONG_STATE: Wording("Request invalid for state of job", 15016),
+    Code.UNKNOWN_QUEUE: UNKNOWN_QUEUE,
+    Code.QUEUE_DISABLED: Wording("Queue is not enabled", 15021),
+    Code.OVER_QUEUE_LIMIT: VIOLATES_LIMITS,
+    Code.NEVER_FITS: VIOLATES_LIMITS,
+    Code.BAD_DEPENDENCY: ILLEGAL_VALUE,
+}
+
+
+class PbsError(RefusalError):
+    """A refusal for which PBS has finer words than its code gives."""
+
+    def __init__(self, wording: Wording, message: str = "", code: Code = Code.INVALID) -> None:
+        super().__init__(message, code)
+        self.wording = wording
+
+    def at(self, file: str, line: int | None = None) -> "PbsError":
+        return PbsError(self.wording, super().at(file, line).message, self.code)
+
+
+def wording_of(error: RefusalError) -> Wording:
+    return error.wording if isinstance(error, PbsError) else _BY_CODE.get(error.code, FAILURE)

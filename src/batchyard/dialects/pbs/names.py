@@ -1,0 +1,39 @@
+"""How PBS names jobs and servers."""
+
+import re
+
+from batchyard.dialects.origin import Origin
+from batchyard.dialects.pbs import errors
+from batchyard.dialects.pbs.errors import PbsError, Wording
+from batchyard.model import indices
+from batchyard.model.errors import RefusalError
+from batchyard.model.references import Reference, parse_reference
+
+WHOLE_ARRAY = ""
+
+
+def job_id(job: int, server: str, index: int | str | None = None) -> str:
+    return f"{job}.{server}" if index is None else f"{job}[{index}].{server}"
+
+
+def full_id(reference: Reference, typed: str, server: str) -> str:
+    """What the user typed, completed, for a message."""
+    if reference.members:
+        return job_id(reference.job, server, indices.describe(reference.members))
+    return job_id(reference.job, server, WHOLE_ARRAY if "[]" in typed else None)
+
+
+def parse_id(text: str) -> Reference:
+    """Also takes an id copied from a table that cut it short, as in `12.serv*`."""
+    try:
+        return parse_reference(re.sub(r"\.[\w-]{0,64}\*$", "", text))
+    except RefusalError:
+        raise PbsError(errors.MALFORMED_ID.about(text)) from None
+
+
+def check_server(name: str, server: str, origin: Origin) -> None:
+    """For the part of a destination after `@`, which may be empty."""
+    ours = {own.partition(".")[0].lower() for own in (server, origin.host, "localhost", "default")}
+    if name and re.split("[.:]", name, maxsplit=1)[0].lower() not in ours:
+        wording = Wording(f"cannot connect to server {name[:80]} (errno=15008)", 1)
+        raise PbsError(wording, f"the only server here is {server}")

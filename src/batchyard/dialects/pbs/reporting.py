@@ -1,0 +1,31 @@
+"""What all PBS commands print in the same way: refusals, usage and the version."""
+
+from batchyard.dialects.interface import Caller
+from batchyard.dialects.options import Options, UsageError
+from batchyard.dialects.pbs import VERSION_LINE, errors
+from batchyard.model.errors import RefusalError
+from batchyard.model.text import printable
+
+
+def report(caller: Caller, command: str, error: RefusalError) -> int:
+    """Print PBS's own line and then the cause. Returns the exit status."""
+    wording = errors.USAGE if isinstance(error, UsageError) else errors.wording_of(error)
+    for line in filter(None, (wording.text, error.message)):
+        caller.write_error(f"{command}: {printable(line)}\n")
+    return wording.status
+
+
+def report_about(caller: Caller, command: str, error: RefusalError, subject: str) -> int:
+    """For a command that takes many ids: one line for each that fails."""
+    wording = errors.wording_of(error)
+    caller.write_error(f"{command}: {printable(f'{wording.text or error.message} {subject}')}\n")
+    return wording.status
+
+
+def describe_command(caller: Caller, given: dict[str, str], usage: str, options: Options) -> bool:
+    """Answer `--version` or `--help`, if either was given."""
+    if "--version" in given:
+        caller.write(VERSION_LINE)
+    elif "--help" in given:
+        caller.write(f"{usage}\n{options.help()}")
+    return "--version" in given or "--help" in given

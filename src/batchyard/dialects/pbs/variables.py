@@ -1,0 +1,42 @@
+"""The variables that a PBS job finds when it starts."""
+
+from batchyard.dialects.launch import JobVariables, LaunchContext
+from batchyard.dialects.pbs.names import WHOLE_ARRAY, job_id
+from batchyard.model import templates
+from batchyard.model.text import to_text
+
+_NODE_FILE = "pbs_nodefile"
+
+
+def job_variables(context: LaunchContext) -> JobVariables:
+    job, member, program = context.job, context.member, context.program
+    demand, slots = member.demand, context.slots()
+    first_chunk = demand.shape.chunks[0]
+    threads = program.attributes.get("ompthreads") or str(first_chunk.cpus)
+    variables = {
+        "PBS_JOBID": job_id(job.id, context.server, member.index if job.array else None),
+        "PBS_JOBNAME": job.name,
+        "PBS_QUEUE": demand.queue,
+        "PBS_O_QUEUE": demand.queue,
+        "PBS_JOBDIR": to_text(templates.fill(program.directory, context.values)),
+        "PBS_NODEFILE": f"{templates.SCRATCH}/{_NODE_FILE}",
+        "PBS_ENVIRONMENT": "PBS_BATCH",
+        "ENVIRONMENT": "BATCH",
+        "PBS_NODENUM": "0",
+        "PBS_TASKNUM": "1",
+        "NCPUS": threads,
+        # Torque's.
+        "PBS_NP": str(len(slots)),
+        "PBS_NUM_NODES": str(len(context.run.shares)),
+        "PBS_NUM_PPN": str(first_chunk.tasks),
+    }
+    if "own_thread_count" not in program.attributes:
+        variables["OMP_NUM_THREADS"] = threads
+    if demand.account:
+        variables["PBS_ACCOUNT"] = demand.account
+    if demand.time_limit is not None:
+        variables["PBS_WALLTIME"] = str(demand.time_limit)
+    if job.array:
+        variables["PBS_ARRAY_INDEX"] = variables["PBS_ARRAYID"] = str(member.index)
+        variables["PBS_ARRAY_ID"] = job_id(job.id, context.server, WHOLE_ARRAY)
+    return JobVariables(variables, {_NODE_FILE: "\n".join([*slots, ""]).encode()})
