@@ -1,0 +1,45 @@
+"""What a job's members add up to. An array's record must list its ended members."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from batchyard.model.job import Array, Job, State
+from batchyard.model.references import Reference
+
+
+def cpu_seconds(job: Job) -> float:
+    return sum((member.run.cpu_seconds for member in job.members if member.run), 0.0)
+
+
+def peak_memory(job: Job) -> int:
+    return max((member.run.peak_memory for member in job.members if member.run), default=0)
+
+
+def message(job: Job) -> str:
+    """That of a member that ended as the whole job did, or else of any."""
+    state = job.state
+    members = sorted(job.members, key=lambda member: member.state is not state)
+    return next((member.message for member in members if member.message), "")
+
+
+def narrowed(job: Job, reference: Reference) -> Job:
+    """The answer for a reference to some members, as if the job had no others."""
+    if not reference.members:
+        return job
+    ends = [member.ended for member in job.members if member.ended is not None]
+    job = replace(job, ended=max(ends, default=None) if len(ends) == len(job.members) else None)
+    if job.array:
+        ended = Counter[State]()
+        for member in job.members:
+            ended[member.state] += member.size * (member.ended is not None)
+        starts = [member.run.started for member in job.members if member.run]
+        statuses = [member.status for member in job.members if member.status is not None]
+        job.array = Array(
+            indices=reference.members,
+            max_running=job.array.max_running,
+            started=min(starts, default=None),
+            ended=dict(+ended),
+            highest_status=max(statuses, default=None),
+        )
+    return job

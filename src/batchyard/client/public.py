@@ -1,0 +1,90 @@
+"""What `from batchyard import ...` gives."""
+
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from typing import Self, Unpack
+
+from msgspec.structs import replace
+
+from batchyard.client import building
+from batchyard.client.handle import Job
+from batchyard.client.options import Options, PathName, checked_text, read_options
+from batchyard.client.preflight import check_launch
+from batchyard.client.session import Session, UnreachableError
+from batchyard.client.starting import start_if_private
+from batchyard.home import Home
+from batchyard.model.errors import RefusalError
+from batchyard.model.job import State
+from batchyard.model.references import Reference, parse_reference
+from batchyard.model.views import Query
+
+__all__ = ["Client", "Job", "RefusalError", "State", "UnreachableError"]
+
+
+class Client:
+    """Submits and finds jobs in one instance: by default, the one that `batchyard` would use.
+
+    A call waits up to `patience` seconds for a server, so it rides out a restart, and then raises
+    `UnreachableError`. What the instance will not do raises `RefusalError`. Threads and forked
+    processes may share a client.
+    """
+
+    def __init__(self, home: PathName | None = None, *, patience: float = 30.0) -> None:
+        self._session = Session(Home.find() if home is None else Home(home), patience)
+
+    def __repr__(self) -> str:
+        return f"Client({self._session.home.path!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Drop the connections. Jobs run on, and a later call connects again."""
+        self._session.close()
+
+    def submit(self, command: Sequence[PathName] | PathName, **options: Unpack[Options]) -> Job:
+        """Submit a list of arguments, or the path of a script in any dialect.
+
+        Options override a script's directives. The job is durable when this returns.
+        """
+        choices = read_options(options)
+        if isinstance(command, str | os.PathLike):
+            path = checked_text(command)
+            if not os.path.exists(path):
+                hint = "a command is a list of arguments, such as ['sleep', '1']"
+                raise RefusalError(f"there is no script {path[:200]!r}; {hint}")
+            request = building.script_request(path, (), choices)
+        else:
+            request = building.command_request(building.encode_command(command), choices)
+        check_launch(request)
+        start_if_private(self._session.home)
+        return Job(self._session, self._session.submit(request))
+
+    def submit_many(
+        self, commands: Iterable[Sequence[PathName]], **options: Unpack[Options]
+    ) -> list[Job]:
+        """Submit one job for each list of arguments, much faster than `submit` in a loop."""
+        choices = read_options(options)
+        encoded = [building.encode_command(command) for command in commands]
+        if not encoded:
+            return []
+        template = replace(building.command_request(encoded[0], choices), name=choices.name)
+        check_launch(template, {arguments[0] for arguments in encoded})
+        start_if_private(self._session.home)
+        return [Job(self._session, id) for id in self._session.submit_many(template, encoded)]
+
+    def jobs(self, all: bool = False) -> list[Job]:
+        """Everyone's unfinished jobs, in id order. With `all`, the history too."""
+        records = self._session.jobs(Query(ended_since=0 if all else None))
+        return [Job(self._session, record.id, record) for record in records]
+
+    def job(self, id: int | str) -> Job:
+        """A job, live or ended, by its id in any dialect's spelling."""
+        reference = parse_reference(id) if isinstance(id, str) else Reference(operator.index(id))
+        if reference.members:
+            raise RefusalError(f"{reference} is a part of job {reference.job}, not a job")
+        return Job(self._session, reference.job, self._session.job(reference))
