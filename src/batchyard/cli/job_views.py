@@ -1,0 +1,157 @@
+"""`jobs`, `show` and `why`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from batchyard.cli import descriptions, records
+from batchyard.cli.connection import connect
+from batchyard.cli.output import AsJson, moment, write_fields, write_json, write_lines, write_table
+from batchyard.cli.records import Record
+from batchyard.cli.selection import Id
+from batchyard.client import outcomes
+from batchyard.client.outputs import Outputs
+from batchyard.model.job import UNFINISHED, WAITING, Job
+from batchyard.model.quantities import format_duration, format_size
+from batchyard.model.references import parse_reference
+from batchyard.model.text import printable
+from batchyard.model.views import Query
+
+_MOST_MEMBERS_SHOWN = 50
+
+
+def jobs(
+    ended_too: Annotated[bool, typer.Option("-a", "--all", help="Ended jobs too.")] = False,
+    users: Annotated[
+        list[str] | None, typer.Option("-u", "--user", metavar="USER", help="Only this user's.")
+    ] = None,
+    name: Annotated[
+        str, typer.Option("--name", metavar="GLOB", help="Only those whose names match.")
+    ] = "",
+    as_json: AsJson = False,
+) -> None:
+    """List the jobs that wait or run.
+
+    \b
+    Examples:
+      batchyard jobs --all --name 'fit-*'
+      batchyard jobs --json | jq '.[] | select(.state == "held") | .id'
+    """
+    query = Query(
+        users=tuple(map(printable, users or ())),
+        name=printable(name),
+        ended_since=0 if ended_too else None,
+    )
+    found, now = connect().jobs(query), time.time()
+    if as_json:
+        write_json([records.job_summary(job, now) for job in found])
+    else:
+        headings = ("ID", "NAME", "USER", "QUEUE", "STATE", "CPUS", "TIME", "DETAIL")
+        write_table(headings, (_job_row(job, records.job_summary(job, now)) for job in found))
+
+
+def show(id: Id, as_json: AsJson = False) -> None:
+    """Show all about one job, live or ended.
+
+    \b
+    Examples:
+      batchyard show 42
+      batchyard show 42_7 --json
+    """
+    session, reference = connect(), parse_reference(id)
+    job = outcomes.narrowed(session.job(reference, ended_members=True), reference)
+    record = records.job_record(job, Outputs(session, job.id), time.time())
+    if as_json:
+        write_json(record)
+        return
+    members = record["members"]
+    waiting = session.why(reference).message if job.state in WAITING else None
+    write_fields([("Job", reference), *_job_fields(job, record, waiting)])
+    if len(members) > 1:
+        write_lines([""])
+        if len(members) > _MOST_MEMBERS_SHOWN:
+            members = sorted(members, key=lambda member: member["state"] == "completed")
+        headings = ("MEMBER", "NAME", "STATE", "EXIT", "TIME", "MEMORY", "DETAIL")
+        write_table(headings, map(_member_row, members[:_MOST_MEMBERS_SHOWN]))
+        if (rest := len(members) - _MOST_MEMBERS_SHOWN) > 0:
+            write_lines([f"and {rest:,} more; --json lists them all"])
+
+
+def why(id: Id, as_json: AsJson = False) -> None:
+    """Say why a job waits, or how it ended.
+
+    \b
+    Example:
+      batchyard why 42
+    """
+    explanation = connect().why(parse_reference(id))
+    if as_json:
+        write_json(records.explanation_record(explanation))
+    else:
+        write_lines([printable(descriptions.describe_wait(explanation))])
+
+
+def _job_row(job: Job, record: Record) -> tuple[object, ...]:
+    if job.array or len(job.members) > 1:
+        detail = descriptions.describe_counts(job)
+    elif record["state"] in UNFINISHED:
+        detail = record["reason"] or _node_list(record["nodes"])
+    else:
+        status = record["exit_code"]
+        detail = outcomes.message(job) or ("" if status is None else f"exit {status}")
+    return (
+        *(record[key] for key in ("id", "name", "user", "queue", "state", "cpus")),
+        _duration(record["elapsed"]),
+        detail,
+    )
+
+
+def _job_fields(job: Job, record: Record, waiting: str | None) -> list[tuple[str, object]]:
+    first = record["members"][0] if record["members"] else {}
+    only = first if len(record["members"]) == 1 else {}
+    measured = record["cpu_seconds"] or record["peak_memory"]
+    return [
+        ("Name", record["name"]),
+        ("User", record["user"]),
+        ("State", record["state"]),
+        ("Why", waiting or record["message"]),
+        ("Exit code", record["exit_code"]),
+        ("Array", record["array"]),
+        ("Members", descriptions.describe_counts(job) if job.counts.total() > 1 else None),
+        ("Queue", record["queue"]),
+        ("Account", record["account"]),
+        ("Request", descriptions.describe_shape(job.demand.shape)),
+        ("Time limit", _duration(record["time_limit"])),
+        ("After", first.get("after")),
+        ("Not before", moment(first.get("begin"))),
+        ("Nodes", _node_list(record["nodes"])),
+        ("Submitted", moment(record["submitted"])),
+        ("Started", moment(record["started"])),
+        ("Ended", moment(record["ended"])),
+        ("Elapsed", _duration(record["elapsed"])),
+        ("CPU time", f"{record['cpu_seconds']:,.2f}s" if measured else None),
+        ("Peak memory", format_size(record["peak_memory"]) if measured else None),
+        ("Command", descriptions.describe_command(record["command"])),
+        ("Directory", record["directory"]),
+        ("Output" if only else "First output", first.get("output")),
+        ("Error", only.get("error")),
+        *(("Note", note) for note in record["notes"]),
+    ]
+
+
+def _member_row(member: Record) -> tuple[object, ...]:
+    return (
+        *(member[key] for key in ("id", "name", "state", "exit_code")),
+        _duration(member["elapsed"]),
+        format_size(member["peak_memory"]) if member["peak_memory"] else None,
+        member["message"] or member["reason"] or _node_list(member["nodes"]),
+    )
+
+
+def _node_list(nodes: list[str]) -> str:
+    return ",".join(nodes[:8]) + (f" and {len(nodes) - 8} more" if len(nodes) > 8 else "")
+
+
+def _duration(seconds: float | None) -> str | None:
+    return None if seconds is None else format_duration(seconds)

@@ -1,0 +1,87 @@
+"""Writes sentences, tables and JSON. Users' text is never read as markup."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+from msgspec import json
+
+from batchyard.model.text import printable, to_bytes
+
+STDOUT, STDERR = 1, 2
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+_MOST_ROWS_FOR_RICH = 300  # It draws about a thousand rows a second.
+_STYLE_OF_STATE = {
+    **dict.fromkeys(("running", "mixed", "full"), "cyan"),
+    **dict.fromkeys(("completed", "idle", "open"), "green"),
+    **dict.fromkeys(("held", "cancelled", "not_run", "draining", "stopped"), "yellow"),
+    **dict.fromkeys(("failed", "timeout", "out_of_memory", "lost", "down", "disabled"), "red"),
+}
+
+
+def write(data: bytes, descriptor: int = STDOUT) -> None:
+    """Unbuffered, so that a closed pipe is met here and not while Python exits."""
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:  # Another program made a descriptor that we share non-blocking.
+            time.sleep(0.01)
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    write(to_bytes("".join(f"{line}\n" for line in lines)))
+
+
+def say(message: str) -> None:
+    """Batchyard's own words, which stay out of the job's and the command's output."""
+    text = "\n".join(map(printable, message.split("\n")))
+    with suppress(OSError):
+        write(f"batchyard: {text}\n".encode(), STDERR)
+
+
+def write_json(value: object) -> None:
+    write(json.format(json.encode(value), indent=2) + b"\n")
+
+
+def write_fields(fields: Iterable[tuple[str, object]], indent: str = "") -> None:
+    """A line for each label that has a value."""
+    shown = [(label, printable(str(value))) for label, value in fields if value not in (None, "")]
+    width = max((len(label) for label, _ in shown), default=0)
+    write_lines(f"{indent}{label:{width}}  {value}" for label, value in shown)
+
+
+def write_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [["-" if cell in (None, "") else printable(str(cell)) for cell in row] for row in rows]
+    if os.isatty(STDOUT) and len(cells) <= _MOST_ROWS_FOR_RICH:
+        _draw_table(headings, cells)
+        return
+    cells.insert(0, list(headings))
+    widths = [min(max(map(len, column)), 40) for column in zip(*cells, strict=True)]
+    layout = "".join(f"{{:{width}}}  " for width in widths[:-1]) + "{}"
+    write_lines(layout.format(*row) for row in cells)
+
+
+def moment(timestamp: float | None) -> str | None:
+    if timestamp is None:
+        return None
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(timestamp))
+
+
+def _draw_table(headings: Sequence[str], cells: list[list[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(text, overflow="fold") for text in headings), box=None, pad_edge=False)
+    for row in cells:
+        table.add_row(
+            *(
+                Text(cell, _STYLE_OF_STATE.get(cell, "") if heading == "STATE" else "")
+                for heading, cell in zip(headings, row, strict=True)
+            )
+        )
+    Console().print(table)
