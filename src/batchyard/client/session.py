@@ -112,8 +112,8 @@ class Session:
     def reload(self) -> None:
         self._ask(requests.Reload())
 
-    def shutdown(self, kill: bool) -> None:
-        self._ask(requests.Shutdown(kill))
+    def kill_all(self) -> None:
+        self._ask(requests.KillAll())
 
     def _ask(self, request: requests.Request) -> Any:
         return self._exchange([request])[0]

@@ -4,11 +4,16 @@ import re
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from batchyard.dialects.launch import JobVariables, LaunchContext
 from batchyard.dialects.origin import Origin
 from batchyard.dialects.scripts import Script
+from batchyard.model.errors import RefusalError
 from batchyard.model.request import JobRequest
+
+if TYPE_CHECKING:
+    from batchyard.dialects.interface import Command
 
 COMMAND_NAMES = {
     "pbs": ("qsub", "qstat", "qdel"),
@@ -36,6 +41,15 @@ def recognise(script: Script) -> str | None:
 def translate(dialect: str, script: Script, origin: Origin) -> JobRequest:
     request: JobRequest = import_module(f"{__package__}.{dialect}.script").translate(script, origin)
     return request
+
+
+@cache
+def command(name: str) -> "Command":
+    for dialect, names in COMMAND_NAMES.items():
+        if name in names:
+            found: Command = import_module(f"{__package__}.{dialect}.commands").COMMANDS[name]
+            return found
+    raise RefusalError("the server has no such command")
 
 
 @cache

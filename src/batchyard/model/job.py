@@ -147,6 +147,20 @@ class Member(Struct, array_like=True, gc=False, eq=False):
         return 0.0 if self.run is None else max((self.ended or now) - self.run.started, 0.0)
 
 
+class Outcome(Struct, frozen=True, array_like=True):
+    """How a run ended, as its node reports it."""
+
+    state: State
+    ended: float
+    started: float | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    cpu_seconds: float = 0.0
+    peak_memory: int = 0
+    reason: Reason = Reason.NONE
+    message: str = ""
+
+
 class Array(Struct, array_like=True, gc=False):
     indices: Indices
     max_running: int | None = None
@@ -168,6 +182,8 @@ class Job(Struct, array_like=True, gc=False, eq=False):
     """The first member's, which an array still has when none of its members is listed."""
     array: Array | None = None
     ended: float | None = None
+    started: float | None = None
+    """When its first member started."""
 
     @property
     def counts(self) -> Counter[State]:

@@ -118,8 +118,8 @@ class Reload(Request):
     pass
 
 
-class Shutdown(Request):
-    kill: bool = False
+class KillAll(Request):
+    """Stops starting jobs, cancels those that run, and is answered when they are gone."""
 
 
 AnyRequest = (
@@ -139,5 +139,5 @@ AnyRequest = (
     | GetLogDirectory
     | Declare
     | Reload
-    | Shutdown
+    | KillAll
 )

@@ -1,0 +1,1 @@
+"""One agent for each node: it hands runs to keepers, watches them, and reports."""

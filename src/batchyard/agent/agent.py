@@ -1,0 +1,140 @@
+"""The agent's conversation with the server. It holds each outcome until that is stored."""
+
+import asyncio
+import os
+import signal
+import time
+from typing import cast
+
+import psutil
+from msgspec import msgpack
+
+from batchyard.agent.pool import Pool
+from batchyard.agent.runs import Run
+from batchyard.agent.spool import Spool
+from batchyard.home import Home
+from batchyard.keeper import record
+from batchyard.model.job import RunKey
+from batchyard.model.settings import Hardware
+from batchyard.protocol import frames, nodes
+from batchyard.protocol.channel import Channel
+
+_WATCH_SECONDS = 0.25
+_FIRST_RETRY_SECONDS = 0.01
+_LONGEST_RETRY_SECONDS = 0.25
+
+_encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(nodes.FromServer).decode
+
+
+class Agent:
+    def __init__(self, home: Home, node: str, open_files: int) -> None:
+        self._home = home
+        self._node = node
+        self._loop = asyncio.get_running_loop()
+        self._spool = Spool(f"{home.spool}/{node}")
+        self._pool = Pool(home, self._spool, open_files)
+        self._runs: dict[RunKey, Run] = {}
+        self._server: Channel | None = None
+        self._watching = False
+        self._done = asyncio.Event()
+
+    async def serve(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self._loop.add_signal_handler(number, self._done.set)
+        for keeper in await self._pool.adopt():
+            if keeper.latest:
+                self._add_run(cast(RunKey, keeper.latest.key)).follow(keeper)
+            else:
+                self._pool.discard(keeper)
+        talking = asyncio.create_task(self._stay_connected())
+        talking.add_done_callback(lambda _: self._done.set())
+        await self._done.wait()
+        self._pool.close()
+        if talking.done():
+            talking.result()
+
+    async def _stay_connected(self) -> None:
+        delay = _FIRST_RETRY_SECONDS
+        while os.path.exists(self._home.state):
+            closed = asyncio.Event()
+            channel = Channel(self._on_message, closed.set)
+            try:
+                with frames.Address(self._home.socket) as address:
+                    await self._loop.create_unix_connection(lambda: channel, address)  # noqa: B023
+            except OSError:
+                delay = min(delay * 1.2, _LONGEST_RETRY_SECONDS)
+            else:
+                self._greet(channel)
+                await closed.wait()
+                self._server, delay = None, _FIRST_RETRY_SECONDS
+            await asyncio.sleep(delay)
+
+    def _greet(self, server: Channel) -> None:
+        self._server = server
+        runs = self._runs.values()
+        hello = nodes.Hello(
+            self._node,
+            os.getpid(),
+            self._spool.identity,
+            _detect_hardware(),
+            running=[run.key for run in runs if run.outcome is None],
+            ended=[nodes.Ended(run.key, run.outcome) for run in runs if run.outcome],
+        )
+        server.send(frames.AGENT + frames.VERSION + _encode(hello))
+        server.flush()
+
+    def _on_message(self, payload: bytes) -> None:
+        message = _decode(payload)
+        if isinstance(message, nodes.Retire):
+            os.unlink(self._home.agent_lock(self._node))
+            self._done.set()
+            return
+        run = self._runs.get(message.key)
+        if isinstance(message, nodes.Start):
+            if run:
+                run.note_limits(message)
+            else:
+                self._add_run(message.key).start(message)
+        elif run is None:
+            return
+        elif isinstance(message, nodes.Forget):
+            self._runs.pop(run.key).release()
+        elif isinstance(message, nodes.Stop):
+            run.stop(record.CANCELLED, "it was cancelled", message.kill_delay)
+        else:
+            run.signal(message.number, message.script_only)
+
+    def _add_run(self, key: RunKey) -> Run:
+        run = self._runs[key] = Run(key, self._pool, self._spool, self._report)
+        if not self._watching:
+            self._watching = True
+            self._loop.call_later(_WATCH_SECONDS, self._watch)
+        return run
+
+    def _report(self, run: Run) -> None:
+        if run.outcome:
+            self._tell(nodes.Ended(run.key, run.outcome))
+
+    def _watch(self) -> None:
+        self._watching = bool(self._runs)
+        if self._watching:
+            self._loop.call_later(_WATCH_SECONDS, self._watch)
+        now = time.monotonic()
+        sampled = [run for run in self._runs.values() if run.watch(now)]
+        if sampled:
+            self._tell(
+                nodes.Usage([(run.key, run.cpu_seconds, run.peak_memory) for run in sampled])
+            )
+
+    def _tell(self, message: nodes.FromAgent) -> None:
+        """With no server, the next greeting says it."""
+        if self._server:
+            self._server.send(_encode(message))
+            self._loop.call_soon(self._server.flush)
+
+
+def _detect_hardware() -> Hardware:
+    system = os.uname()
+    cpus, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total
+    return Hardware(system.nodename, system.machine, system.sysname, cpus, memory)

@@ -1,0 +1,202 @@
+"""Makes keepers, finds those that an earlier agent left, and keeps idle ones for the next job."""
+
+import asyncio
+import marshal
+import os
+import pwd
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from batchyard import accounts, interpreter
+from batchyard.agent.spool import Spool
+from batchyard.home import Home
+from batchyard.keeper import record
+from batchyard.keeper.keeper import GREETING
+from batchyard.model.job import Owner
+from batchyard.protocol.channel import Channel
+from batchyard.protocol.frames import Address
+
+_IDLE_SECONDS = 5.0
+# After this long, a keeper's groups may no longer be the account's.
+_REUSE_SECONDS = 60.0
+_ADOPTION_SECONDS = 2.0
+_MARSHAL_VERSION = 4
+
+
+class Keeper:
+    """The agent's end of one keeper."""
+
+    def __init__(self, name: str, owner: Owner | None) -> None:
+        self.name = name
+        self.owner = owner
+        """`None` for an adopted one, which may be of another release and is not used again."""
+        self.pid: int | None = None
+        self.made = self.idle_since = time.monotonic()
+        self.latest: record.Record | None = None
+        self.heard_from = asyncio.Event()
+        self.on_change: Callable[[], None] = lambda: None
+        self.channel = Channel(self._on_frame, self._on_close)
+
+    def order(self, *message: object) -> None:
+        self.channel.send(marshal.dumps(message, _MARSHAL_VERSION))  # type: ignore[arg-type]
+        self.channel.flush()
+
+    def _on_frame(self, payload: bytes) -> None:
+        if payload.startswith(GREETING):
+            self.pid = int(payload.removeprefix(GREETING))
+            self.heard_from.set()
+        else:
+            self.latest = record.decode(payload)
+            self.on_change()
+
+    def _on_close(self) -> None:
+        self.heard_from.set()
+        self.on_change()
+
+
+class Pool:
+    def __init__(self, home: Home, spool: Spool, open_files: int) -> None:
+        self._home = home
+        self._spool = spool
+        self._open_files = open_files
+        self._idle: dict[Owner, list[Keeper]] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._connecting: set[asyncio.Task[object]] = set()
+        self._start_nursery()
+
+    async def adopt(self) -> list[Keeper]:
+        """Each with its latest record. One whose channel is closed is dead."""
+        keepers = [Keeper(name, None) for name in self._spool.keepers()]
+        await asyncio.gather(*map(self._reach, keepers))
+        return keepers
+
+    def take(self, owner: Owner) -> Keeper:
+        idle = self._idle.get(owner)
+        while idle:
+            keeper = idle.pop()
+            if self._is_reusable(keeper):
+                return keeper
+            self.discard(keeper)
+        keeper = Keeper(os.urandom(8).hex(), owner)
+        try:
+            self._create(keeper, owner)
+        except BaseException:
+            self._spool.remove(keeper.name)
+            raise
+        return keeper
+
+    def give_back(self, keeper: Keeper) -> None:
+        keeper.on_change = lambda: None
+        if keeper.owner is None or not self._is_reusable(keeper):
+            self.discard(keeper)
+            return
+        keeper.idle_since = time.monotonic()
+        self._idle.setdefault(keeper.owner, []).append(keeper)
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._thin_out)
+
+    def discard(self, keeper: Keeper) -> None:
+        """A keeper with no job exits when its agent hangs up."""
+        keeper.on_change = lambda: None
+        keeper.channel.abort()
+        self._spool.remove(keeper.name)
+
+    def close(self) -> None:
+        self._thin_out(spare_recent=False)
+        self._nursery_socket.close()
+        self._nursery.wait()
+
+    def _is_reusable(self, keeper: Keeper) -> bool:
+        return not keeper.channel.closed and time.monotonic() - keeper.made < _REUSE_SECONDS
+
+    def _thin_out(self, spare_recent: bool = True) -> None:
+        self._timer = None
+        recent = time.monotonic() - _IDLE_SECONDS if spare_recent else float("inf")
+        for owner, idle in list(self._idle.items()):
+            while idle and idle[0].idle_since <= recent:
+                self.discard(idle.pop(0))
+            if not idle:
+                del self._idle[owner]
+        if self._idle:
+            self._timer = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._thin_out)
+
+    def _start_nursery(self) -> None:
+        self._nursery_socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            command = interpreter.bare_command("batchyard.keeper.nursery", str(self._open_files))
+            self._nursery = subprocess.Popen(
+                command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL
+            )
+
+    def _create(self, keeper: Keeper, owner: Owner) -> None:
+        if self._nursery.poll() is not None:
+            self._nursery_socket.close()
+            self._start_nursery()
+        scratch = self._spool.scratch(keeper.name)
+        request = marshal.dumps((os.fsencode(scratch), *self._credentials(owner)))
+        with ExitStack() as stack:
+            spool = os.open(self._spool.record(keeper.name), os.O_CREAT | os.O_WRONLY, 0o600)
+            stack.callback(os.close, spool)
+            os.mkdir(scratch, 0o700)
+            if owner.uid != os.geteuid():
+                os.chown(scratch, owner.uid, owner.gid)
+            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+            ours = stack.enter_context(socket.socket(socket.AF_UNIX))
+            with Address(self._spool.socket(keeper.name)) as address:
+                listener.bind(address)
+                listener.listen()
+                ours.connect(address)
+            socket.send_fds(self._nursery_socket, [request], [listener.fileno(), spool])
+            connection = socket.socket(fileno=ours.detach())
+        task: asyncio.Task[object] = asyncio.create_task(_attach(keeper, connection))
+        self._connecting.add(task)
+        task.add_done_callback(self._connecting.discard)
+
+    def _credentials(self, owner: Owner) -> tuple[int, int, list[int] | None, dict[bytes, bytes]]:
+        """The uid, gid, groups (`None` to stay as the agent is) and basic variables."""
+        groups = None
+        if owner.uid != os.geteuid():
+            try:
+                entry = pwd.getpwnam(owner.user)
+            except KeyError:
+                entry = None
+            if entry is None or entry.pw_uid != owner.uid:
+                raise PermissionError(f"this node has no account {owner.user} with uid {owner.uid}")
+            groups = os.getgrouplist(owner.user, entry.pw_gid)
+            if owner.gid not in groups:
+                raise PermissionError(f"{owner.user} is not in the group {owner.group}")
+        _, directory, shell = accounts.user_entry(owner.uid)
+        variables = {
+            "HOME": directory,
+            "USER": owner.user,
+            "LOGNAME": owner.user,
+            "SHELL": shell,
+            "PATH": f"{self._home.bin}:/usr/local/bin:/usr/bin:/bin",
+        }
+        encoded = {name.encode(): os.fsencode(value) for name, value in variables.items()}
+        return owner.uid, owner.gid, groups, encoded
+
+    async def _reach(self, keeper: Keeper) -> None:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.setblocking(False)
+        try:
+            with Address(self._spool.socket(keeper.name)) as address:
+                connection.connect(address)
+        except (ConnectionRefusedError, FileNotFoundError):
+            connection.close()
+            keeper.channel.abort()
+        else:
+            await _attach(keeper, connection)
+            # One that is stuck opening a file has written its record already.
+            asyncio.get_running_loop().call_later(_ADOPTION_SECONDS, keeper.heard_from.set)
+            await keeper.heard_from.wait()
+        if keeper.channel.closed or keeper.latest is None:
+            keeper.latest = record.read(self._spool.record(keeper.name))
+
+
+async def _attach(keeper: Keeper, connection: socket.socket) -> None:
+    loop = asyncio.get_running_loop()
+    await loop.create_unix_connection(lambda: keeper.channel, sock=connection)

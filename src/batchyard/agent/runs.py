@@ -1,0 +1,174 @@
+"""One run, as the agent follows it from the order to the outcome."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import astuple
+
+from batchyard.agent import strays, usage
+from batchyard.agent.pool import Keeper, Pool
+from batchyard.agent.spool import Spool
+from batchyard.keeper import record
+from batchyard.keeper.keeper import SIGNAL, START, STOP
+from batchyard.model.job import Outcome, Reason, RunKey, State
+from batchyard.model.quantities import format_size
+from batchyard.model.text import printable
+from batchyard.protocol.nodes import Start
+
+_KEEPER_PATIENCE_SECONDS = 5.0
+_STOPPED_STATES = {
+    record.CANCELLED: State.CANCELLED,
+    record.TIMEOUT: State.TIMEOUT,
+    record.OUT_OF_MEMORY: State.OUT_OF_MEMORY,
+}
+
+
+class Run:
+    def __init__(
+        self, key: RunKey, pool: Pool, spool: Spool, report: "Callable[[Run], None]"
+    ) -> None:
+        self.key = key
+        self.outcome: Outcome | None = None
+        self.cpu_seconds = 0.0
+        self.peak_memory = 0
+        self._pool = pool
+        self._spool = spool
+        self._report = report
+        self._keeper: Keeper | None = None
+        self._unstarted: Start | None = None
+        self._memory_limit = 0
+        self._began = self._sampled = time.monotonic()
+        self._overdue_at = float("inf")
+        self._overdue_state = State.LOST
+        self._sweep: asyncio.Future[None] | None = None
+
+    def start(self, order: Start, may_retry: bool = True) -> None:
+        self.note_limits(order)
+        try:
+            keeper = self._pool.take(order.owner)
+        except OSError as error:
+            self._fail_to_launch(str(error))
+            return
+        self._unstarted = order if may_retry else None
+        keeper.order(START, self.key, astuple(order.launch))
+        self.follow(keeper)
+
+    def note_limits(self, order: Start) -> None:
+        """For an adopted run, these come with the start that the server sends again."""
+        self._memory_limit = order.memory_limit
+        if order.launch.time_limit:
+            self._expect_end(order.launch.time_limit + order.launch.kill_delay, State.TIMEOUT)
+
+    def follow(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        keeper.on_change = lambda: self._on_change(keeper)
+        self._on_change(keeper)
+
+    def stop(self, phase: str, message: str, kill_delay: float) -> None:
+        if self._keeper and self.outcome is None:
+            self._unstarted = None
+            self._keeper.order(STOP, self.key, phase, message, kill_delay)
+            self._expect_end(kill_delay, _STOPPED_STATES[phase])
+
+    def signal(self, number: int, script_only: bool) -> None:
+        if self._keeper and self.outcome is None:
+            self._keeper.order(SIGNAL, self.key, number, script_only)
+
+    def release(self) -> None:
+        if self._keeper:
+            self._pool.give_back(self._keeper)
+
+    def watch(self, now: float) -> bool:
+        """Enforce what the keeper cannot. Returns whether there is a new sample."""
+        keeper = self._keeper
+        if self.outcome or keeper is None or keeper.pid is None or keeper.channel.closed:
+            return False
+        if now >= self._overdue_at:  # The keeper is stuck, or the job has stopped it.
+            with suppress(ProcessLookupError):
+                os.kill(keeper.pid, signal.SIGKILL)
+            return False
+        # Young jobs are sampled often, and old ones seldom unless they are near their limit.
+        at_risk = 0 < self._memory_limit < self.peak_memory * 2
+        longest = 0 if at_risk else 2 if self._memory_limit else 5
+        if now - self._sampled < min((now - self._began) / 5, longest):
+            return False
+        self._sampled = now
+        cpu_seconds, memory = usage.measure(keeper.pid, self._memory_limit)
+        self.cpu_seconds = max(self.cpu_seconds, cpu_seconds)
+        self.peak_memory = max(self.peak_memory, memory)
+        if 0 < self._memory_limit < memory:
+            used, limit = format_size(memory), format_size(self._memory_limit)
+            self.stop(
+                record.OUT_OF_MEMORY, f"it used {used} of memory, over its limit of {limit}", 0
+            )
+        return True
+
+    def _expect_end(self, seconds: float, state: State) -> None:
+        overdue_at = time.monotonic() + seconds + _KEEPER_PATIENCE_SECONDS
+        if overdue_at < self._overdue_at:
+            self._overdue_at, self._overdue_state = overdue_at, state
+
+    def _on_change(self, keeper: Keeper) -> None:
+        if self.outcome or self._sweep:
+            return
+        if keeper.channel.closed:
+            keeper.latest = record.read(self._spool.record(keeper.name))
+        latest = keeper.latest if keeper.latest and keeper.latest.key == self.key else None
+        if latest and latest.phase != record.RUNNING:
+            self._end(self._outcome_of(latest))
+        elif keeper.channel.closed and latest:
+            scratch = self._spool.scratch(keeper.name)
+            loop = asyncio.get_running_loop()
+            self._sweep = loop.run_in_executor(None, strays.sweep, scratch, keeper.pid)
+            self._sweep.add_done_callback(lambda _: self._end_without_keeper())
+        elif keeper.channel.closed:
+            # The record comes before the job, so the job never started.
+            self._pool.discard(keeper)
+            self._keeper = None
+            if self._unstarted:
+                self.start(self._unstarted, may_retry=False)
+            else:
+                self._fail_to_launch("its keeper did not start; see the daemons' log")
+
+    def _end_without_keeper(self) -> None:
+        overdue = time.monotonic() >= self._overdue_at
+        state = self._overdue_state if overdue else State.LOST
+        cause = "did not stop it in time" if overdue else "was killed, or the node restarted"
+        self._end(
+            Outcome(
+                state,
+                time.time(),
+                cpu_seconds=self.cpu_seconds,
+                peak_memory=self.peak_memory,
+                message=f"its keeper {cause}",
+            )
+        )
+
+    def _fail_to_launch(self, cause: str) -> None:
+        message = printable(f"cannot start: {cause}")
+        reason = Reason.LAUNCH_FAILED
+        self._end(Outcome(State.FAILED, time.time(), exit_code=1, reason=reason, message=message))
+
+    def _outcome_of(self, latest: record.Record) -> Outcome:
+        launched = latest.phase != record.LAUNCH_FAILED
+        state = State.COMPLETED if latest.status == 0 else State.FAILED
+        peak = max(self.peak_memory, latest.peak_memory)
+        return Outcome(
+            _STOPPED_STATES.get(latest.phase, state),
+            latest.ended,
+            latest.started,
+            exit_code=latest.status if latest.status >= 0 else None,
+            signal=-latest.status if latest.status < 0 else None,
+            cpu_seconds=latest.cpu_seconds,
+            peak_memory=(self.peak_memory or peak) if latest.peak_is_ceiling else peak,
+            reason=Reason.NONE if launched else Reason.LAUNCH_FAILED,
+            message=printable(latest.message),
+        )
+
+    def _end(self, outcome: Outcome) -> None:
+        self.outcome, self._unstarted = outcome, None
+        self._report(self)

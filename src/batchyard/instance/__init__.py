@@ -1,0 +1,1 @@
+"""Starts, stops and installs an instance."""

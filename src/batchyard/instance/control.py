@@ -1,0 +1,209 @@
+"""Brings an instance up and down."""
+
+import fcntl
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from batchyard.client.session import Session, UnreachableError
+from batchyard.home import Home
+from batchyard.instance import locks
+from batchyard.model.errors import Code, RefusalError
+from batchyard.protocol.requests import Declare
+
+_START_SECONDS = 60.0
+_MOST_LAUNCHES = 6
+_STOP_SECONDS = 20.0
+_POLL_SECONDS = 0.005
+_SUPERVISION_SECONDS = 1.0
+_NOTHING_NEW = Declare()
+# All that the daemons keep of the caller's environment: what Python itself may need to start.
+_INHERITED = ("HOME", "TZ", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE")
+
+
+def is_running(home: Home) -> bool:
+    """Whether the server and every agent are there."""
+    try:
+        agents = _agent_locks(home)
+        return bool(agents) and None not in map(locks.holder, [home.server_lock, *agents])
+    except PermissionError:
+        return os.path.exists(home.socket)
+
+
+def up(home: Home, declaration: Declare = _NOTHING_NEW, shared: bool = False) -> None:
+    """Start whatever is not running, and return when the instance takes jobs."""
+    from batchyard.instance import layout, sharing
+
+    if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
+        raise RefusalError("this kernel does not list children in /proc (CONFIG_PROC_CHILDREN)")
+    was_shared = home.is_shared
+    if was_shared and os.geteuid() != 0:
+        raise RefusalError(
+            f"only root can start the shared instance in {home.path}", Code.FORBIDDEN
+        )
+    with _as_refusal(home):
+        if shared or was_shared:
+            sharing.require_shareable(home)
+        layout.prepare(home, shared or was_shared)
+        with _exclusively(home):
+            if shared and not was_shared:
+                _stop([home.server_lock])
+            layout.write_commands(home)
+            _start_missing(home, declaration)
+
+
+def await_service(home: Home) -> None:
+    """Wait for an instance that someone else is starting."""
+    session, deadline = Session(home, _START_SECONDS), time.monotonic() + _START_SECONDS
+    while session.status().nodes_down and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+
+
+def write_commands(home: Home) -> None:
+    from batchyard.instance import layout
+
+    with _as_refusal(home):
+        layout.write_commands(home)
+
+
+def down(home: Home, kill: bool = False) -> None:
+    """Stop the daemons. Running jobs go on, unless `kill`; waiting ones stay in the queue."""
+    if not os.path.isdir(home.state):
+        return
+    with _as_refusal(home):
+        _stop([_supervisor_lock(home)])
+        with _exclusively(home):
+            if kill and (locks.holder(home.server_lock) is not None or _has_keepers(home)):
+                _start_missing(home, _NOTHING_NEW, "paused")
+                Session(home).kill_all()
+            _stop_daemons(home)
+
+
+def supervise(home: Home) -> None:
+    """Start again any daemon that dies, and stop them all on TERM or INT."""
+    if not locks.acquire(_supervisor_lock(home)):
+        raise RefusalError(f"the instance in {home.path} is already running in the foreground")
+    awaited = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    while True:
+        received = signal.sigtimedwait(awaited, _SUPERVISION_SECONDS)
+        with suppress(ChildProcessError):  # As a container's first process, it inherits orphans.
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        if received is None:
+            if not is_running(home):
+                up(home)
+        elif received.si_signo != signal.SIGHUP:
+            break
+        elif server := locks.holder(home.server_lock):
+            os.kill(server, signal.SIGHUP)
+    with _exclusively(home):
+        _stop_daemons(home)
+
+
+def _start_missing(home: Home, declaration: Declare, *server_flags: str) -> None:
+    session, deadline = Session(home, patience=0.1), time.monotonic() + _START_SECONDS
+    down, launches = ["the server"], 0
+    while down:
+        if time.monotonic() > deadline or launches > _MOST_LAUNCHES:
+            cause = f"{', '.join(down)} did not come up; see {home.daemon_log}"
+            raise RefusalError(cause, Code.UNAVAILABLE)
+        if locks.holder(home.server_lock) is None:
+            _launch(home, "server", *server_flags)
+            launches += 1
+        with suppress(UnreachableError):  # A server that was just killed holds its lock a moment.
+            try:
+                nodes = session.declare(declaration)
+            except RefusalError:
+                if not _agent_locks(home):
+                    _stop([home.server_lock])
+                raise
+            for lock in set(_agent_locks(home)) - set(map(home.agent_lock, nodes)):
+                if locks.holder(lock) is None:
+                    with suppress(FileNotFoundError):
+                        os.unlink(lock)
+            if absent := [node for node in nodes if locks.holder(home.agent_lock(node)) is None]:
+                _launch(home, "agent", *absent)
+                launches += 1
+            if down := [node.name for node in session.nodes() if node.state == "down"]:
+                time.sleep(_POLL_SECONDS)
+
+
+def _launch(home: Home, role: str, *names: str) -> None:
+    import subprocess
+
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    with open(home.daemon_log, "ab") as log:
+        result = subprocess.run(
+            [sys.executable, "-P", "-m", "batchyard.instance.daemons", role, home.path, *names],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+            env=environment | {"PATH": os.defpath, "PYTHONUTF8": "1"},
+            start_new_session=True,
+            check=False,
+        )
+    if result.stdout or result.returncode:
+        cause = (
+            result.stdout.decode(errors="replace").partition("\n")[0] or f"see {home.daemon_log}"
+        )
+        raise RefusalError(f"the {role} cannot start: {cause}", Code.UNAVAILABLE)
+
+
+def _stop_daemons(home: Home) -> None:
+    _stop([home.server_lock])
+    _stop(_agent_locks(home))
+
+
+def _stop(lock_paths: list[str]) -> None:
+    """A daemon that ignores TERM is killed, which loses nothing."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for pid in filter(None, map(locks.holder, lock_paths)):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while time.monotonic() < deadline:
+            if all(locks.holder(path) is None for path in lock_paths):
+                return
+            time.sleep(_POLL_SECONDS)
+    raise RefusalError("a daemon did not stop", Code.UNAVAILABLE)
+
+
+def _agent_locks(home: Home) -> list[str]:
+    try:
+        paths = [f"{home.locks}/{name}" for name in os.listdir(home.locks)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [path for path in paths if path.startswith(home.agent_lock(""))]
+
+
+def _supervisor_lock(home: Home) -> str:
+    return f"{home.locks}/supervisor"
+
+
+def _has_keepers(home: Home) -> bool:
+    from glob import escape, glob
+
+    return bool(glob(f"{escape(home.spool)}/*/keepers/*.record"))
+
+
+@contextmanager
+def _exclusively(home: Home) -> Iterator[None]:
+    with open(f"{home.locks}/control", "a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def _as_refusal(home: Home) -> Iterator[None]:
+    try:
+        yield
+    except UnreachableError:
+        raise
+    except OSError as error:
+        cause = f"cannot use {error.filename or home.path}: {error.strerror}"
+        raise RefusalError(cause, Code.UNAVAILABLE) from None

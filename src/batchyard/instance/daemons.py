@@ -1,0 +1,76 @@
+"""The daemons' entry point: `python -m batchyard.instance.daemons ROLE HOME [NAME...]`.
+
+The process that was started forks the daemons and exits. Standard output is a pipe to whoever
+started it, which each daemon closes when it is ready, or writes its complaint to.
+"""
+
+import asyncio
+import gc
+import logging
+import os
+import resource
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import uvloop
+
+from batchyard.home import Home
+from batchyard.instance import locks
+from batchyard.model.errors import RefusalError
+
+
+def main(role: str, path: str, *names: str) -> None:
+    home = Home(path)
+    os.umask(0o077)
+    logging.basicConfig(format=f"%(asctime)s {role}[%(process)d] %(message)s")
+    open_files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    if role == "server":
+        from batchyard.server.server import Server
+
+        async def serve() -> None:
+            await Server(home, paused="paused" in names).serve(_ready)
+
+        _fork(home.server_lock, serve)
+        return
+    from batchyard.agent.agent import Agent
+
+    gc.freeze()  # The agents of one host share their code's memory.
+    for node in names:
+
+        async def act(node: str = node) -> None:
+            agent = Agent(home, node, open_files)
+            _ready()
+            await agent.serve()
+
+        _fork(home.agent_lock(node), act)
+
+
+def _fork(lock: str, run: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    if os.fork():
+        return
+    status = 1
+    try:
+        os.setsid()
+        if locks.acquire(lock):
+            # Not `asyncio.run`, which would wait for every thread and task on the way out.
+            loop = uvloop.new_event_loop()
+            asyncio.set_event_loop(loop)
+            loop.run_until_complete(run())
+        status = 0
+    except BaseException as error:
+        logging.error("%s", error, exc_info=not isinstance(error, RefusalError))
+        print(error or type(error).__name__, flush=True)
+    finally:
+        os._exit(status)
+
+
+def _ready() -> None:
+    descriptor = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(descriptor, 1)
+    os.close(descriptor)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,106 @@
+"""The files of a run. All are opened after the keeper has become the job's owner."""
+
+import os
+import stat
+
+from batchyard.keeper import paths
+
+Destination = tuple[bytes, bytes, bool, bool]
+SCRATCH_GAP = b"\0scratch\0"
+_WRITE = os.O_WRONLY | os.O_CREAT | os.O_NOCTTY
+
+
+class LaunchError(Exception):
+    def __init__(self, action: str, path: bytes, cause: str | None, status: int = 1) -> None:
+        super().__init__(f"cannot {action} {path.decode(errors='replace')}: {cause}")
+        self.status = status
+
+
+class Stream:
+    """Standard output or standard error."""
+
+    def __init__(self, destination: Destination, label: bytes) -> None:
+        path, name_in_directory, append, hide = destination
+        self.final = self.path = os.path.join(
+            os.getcwdb(), paths.destination(path, name_in_directory)
+        )
+        if hide and not append and _is_replaceable(self.final):
+            self.path = paths.hidden(self.final, label)
+        # Always appending, so that two writers of one file never overwrite each other's lines.
+        flags = _WRITE | os.O_APPEND | (0 if append else os.O_TRUNC)
+        try:
+            try:
+                self.descriptor = os.open(self.path, flags, 0o666)
+            except FileNotFoundError:
+                os.makedirs(os.path.dirname(self.path), exist_ok=True)
+                self.descriptor = os.open(self.path, flags, 0o666)
+        except OSError as error:
+            raise LaunchError("write the output file", self.final, error.strerror) from None
+
+    def finish(self) -> str:
+        """Close it and give it its final name. Returns what went wrong, if anything did."""
+        try:
+            os.close(self.descriptor)
+            if self.path != self.final:
+                os.rename(self.path, self.final)
+        except OSError as error:
+            return str(LaunchError("deliver the output file", self.final, error.strerror))
+        return ""
+
+
+class Scratch:
+    """The keeper's private directory, for the script and host files."""
+
+    def __init__(self, path: bytes) -> None:
+        self.path = path
+        self._written: dict[str, tuple[bytes, tuple[int, int] | None]] = {}
+
+    def provide(self, name: str, content: bytes) -> None:
+        """The members of an array share a script, which is written again only if it changed."""
+        path = b"%s/%s" % (self.path, name.encode())
+        signature = _signature(path)
+        if signature and self._written.get(name) == (content, signature):
+            return
+        try:
+            if signature:
+                os.unlink(path)
+            with open(os.open(path, _WRITE | os.O_EXCL, 0o500), "wb") as file:
+                file.write(content)
+        except OSError as error:
+            raise LaunchError("write", path, error.strerror) from None
+        self._written[name] = content, _signature(path)
+
+
+def make_temporary_directory(label: bytes) -> bytes:
+    path = b"/tmp/batchyard.%s.%s" % (label, os.urandom(6).hex().encode())
+    try:
+        os.mkdir(path, 0o700)
+    except OSError as error:
+        raise LaunchError("make the directory", path, error.strerror) from None
+    return path
+
+
+def remove_temporary_directory(path: bytes) -> None:
+    try:
+        os.rmdir(path)
+    except OSError:
+        # Another program, since `shutil` would double the size of every keeper.
+        script = b'chmod -R u+rwx "$0"; rm -rf --one-file-system "$0" || rm -rf "$0"'
+        command = [b"sh", b"-c", b"(%s) 2>/dev/null" % script, path]
+        os.waitpid(os.posix_spawn("/bin/sh", command, {"PATH": os.defpath}), 0)
+
+
+def _is_replaceable(path: bytes) -> bool:
+    """A device, a link or a read-only file is opened as it is."""
+    try:
+        return stat.S_ISREG(os.lstat(path).st_mode) and os.access(path, os.W_OK)
+    except OSError:
+        return True
+
+
+def _signature(path: bytes) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_size

@@ -1,0 +1,194 @@
+"""Runs one job after another for one account, and outlives the agent while it has one.
+
+It is the subreaper of all that the job starts, so it knows when the last process is gone. The
+record is written before the job starts and again when it ends, and stays until the next order,
+which the agent sends only after the server has stored the outcome.
+"""
+
+import _socket
+import marshal
+import os
+import resource
+import select
+import signal
+import time
+
+from batchyard.keeper import processes, record
+from batchyard.keeper.files import LaunchError, Scratch
+from batchyard.keeper.launch import Launch, Order
+from batchyard.keeper.record import Record
+from batchyard.protocol.frames import frame, take_frames
+
+START, STOP, SIGNAL = "start", "stop", "signal"
+GREETING = b"pid "
+
+_SYNC_AFTER_SECONDS = 0.2
+_LINGER_SECONDS = 0.2
+_LEFTOVER_GRACE_SECONDS = 2.0
+_KILL_ROUND_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 86400.0
+_NEVER = float("inf")
+_TERM, _CONT, _KILL = int(signal.SIGTERM), int(signal.SIGCONT), int(signal.SIGKILL)
+
+
+class Keeper:
+    def __init__(
+        self, listener: _socket.socket, spool: int, scratch: bytes, account: dict[bytes, bytes]
+    ) -> None:
+        self._listener = listener
+        self._spool = spool
+        self._scratch = Scratch(scratch)
+        self._account = account
+        self._agent: _socket.socket | None = None
+        self._buffer = bytearray()
+        self._record: Record | None = None
+        self._wakeups, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._poll = select.poll()
+        self._poll.register(self._wakeups, select.POLLIN)
+        self._poll.register(listener, select.POLLIN)
+        self._inbox: list[bytes] = []
+
+    def serve(self) -> None:
+        self._accept()
+        sync_at = _NEVER
+        while self._agent or self._inbox:
+            if self._inbox:
+                kind, *values = marshal.loads(self._inbox.pop(0))
+                if kind == START:
+                    self._run(*values)
+                    sync_at = time.monotonic() + _SYNC_AFTER_SECONDS
+            elif time.monotonic() >= sync_at:
+                # Under load the server's commit makes the outcome durable sooner than this.
+                os.fdatasync(self._spool)
+                sync_at = _NEVER
+            else:
+                self._wait(sync_at)
+        os.fdatasync(self._spool)
+
+    def _run(self, key: tuple[int, ...], order: Order) -> None:
+        current = self._record = Record(key, time.time())
+        launch = Launch(order)
+        try:
+            os.pwrite(self._spool, current.encode(), 0)
+            pid = launch.start(self._scratch, self._account)
+        except Exception as error:
+            known = isinstance(error, LaunchError)
+            phase, current.message = (
+                record.LAUNCH_FAILED,
+                str(error) if known else f"cannot start: {error}",
+            )
+            current.status = getattr(error, "status", 1)
+        else:
+            phase = self._supervise(pid, launch, current)
+        current.message = launch.finish(current.message)
+        current.phase, current.ended = phase, time.time()
+        encoded = current.encode()
+        try:  # noqa: SIM105
+            os.pwrite(self._spool, encoded, 0)
+        except OSError:
+            pass  # On a full disk, the agent can still be told.
+        self._tell(encoded)
+
+    def _supervise(self, pid: int, launch: Launch, current: Record) -> str:
+        """Returns how the job ended, once every process of it is gone."""
+        phase, first, grace = record.EXITED, pid, float(launch.kill_delay)
+        term_at = time.monotonic() + launch.time_limit if launch.time_limit else _NEVER
+        kill_at = _NEVER
+        while True:
+            self._wait(min(term_at, kill_at))
+            exited, any_left = self._reap(first, current)
+            if not any_left:
+                return phase
+            now = time.monotonic()
+            if exited:
+                first = 0
+                if kill_at == _NEVER:  # A moment for the likes of `tee` to finish by themselves.
+                    term_at, grace = now + _LINGER_SECONDS, min(grace, _LEFTOVER_GRACE_SECONDS)
+            while self._inbox:
+                kind, key, *values = marshal.loads(self._inbox.pop(0))
+                if key != current.key:
+                    continue
+                if kind == SIGNAL:
+                    number, script_only = values
+                    only_first = [first] if first else []
+                    processes.send(only_first if script_only else _everyone(), number)
+                elif kind == STOP:
+                    if first and phase == record.EXITED:
+                        phase, current.message, grace = values
+                        term_at = now
+                    else:
+                        kill_at = min(kill_at, now + values[2])
+            if now >= term_at:
+                if first and phase == record.EXITED:
+                    phase = record.TIMEOUT
+                    current.message = f"it reached its time limit of {launch.time_limit} s"
+                processes.send(_everyone(), _TERM, _CONT)
+                term_at, kill_at = _NEVER, now + grace
+            if now >= kill_at:
+                processes.send([-pid] * bool(first) + _everyone(), _KILL)
+                kill_at = now + _KILL_ROUND_SECONDS
+
+    def _reap(self, first: int, current: Record) -> tuple[bool, bool]:
+        """Whether the first process has just exited, and whether any process is left."""
+        exited = False
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+                current.peak_is_ceiling = current.peak_memory <= own * 1.05
+                return exited, False
+            if pid == 0:
+                return exited, True
+            current.cpu_seconds += usage.ru_utime + usage.ru_stime
+            current.peak_memory = max(current.peak_memory, usage.ru_maxrss * 1024)
+            if pid == first:
+                exited, current.status = True, os.waitstatus_to_exitcode(status)
+
+    def _wait(self, until: float) -> None:
+        """Until a child ends, an order comes, or the time is up."""
+        seconds = 0 if self._inbox else min(until - time.monotonic(), _LONGEST_POLL_SECONDS)
+        for descriptor, _ in self._poll.poll(max(seconds, 0) * 1000):
+            if descriptor == self._wakeups:
+                os.read(descriptor, 4096)
+            elif self._agent:
+                self._receive(self._agent)
+            else:
+                self._accept()
+
+    def _accept(self) -> None:
+        descriptor, _ = self._listener._accept()  # type: ignore[attr-defined]
+        self._agent = _socket.socket(fileno=descriptor)
+        # One agent at a time, so that the last orders of a dead one come before the next one's.
+        self._poll.unregister(self._listener)
+        self._poll.register(self._agent, select.POLLIN)
+        latest = self._record.encode() if self._record else b""
+        self._tell(latest + frame(GREETING + b"%d" % os.getpid()))
+
+    def _receive(self, agent: _socket.socket) -> None:
+        try:
+            data = agent.recv(65536)
+        except ConnectionError:
+            data = b""
+        if data:
+            self._buffer += data
+            self._inbox += take_frames(self._buffer)
+            return
+        self._poll.unregister(agent)
+        self._poll.register(self._listener, select.POLLIN)
+        agent.close()
+        self._agent = None
+        self._buffer.clear()
+
+    def _tell(self, data: bytes) -> None:
+        if self._agent:
+            try:
+                self._agent.sendall(data)
+            except ConnectionError:
+                return  # The next agent reads the spool.
+
+
+def _everyone() -> list[int]:
+    return processes.descendants(os.getpid())

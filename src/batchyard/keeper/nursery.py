@@ -1,0 +1,65 @@
+"""Forks keepers for an agent, from a process small enough for that to be cheap."""
+
+import _socket
+import ctypes
+import gc
+import marshal
+import os
+import resource
+import signal
+import sys
+
+from batchyard.keeper import spawn
+from batchyard.keeper.keeper import Keeper
+
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None, use_errno=True).prctl
+_prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+
+
+def main(open_files: str) -> None:
+    """Standard input is a socket. Each request on it carries a listener and a spool file."""
+    # The agent raised its limit on open files, which jobs must not inherit.
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (int(open_files), hard))
+    spawn.note_own_limits()
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) is not signal.SIG_DFL:
+            signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    agent = _socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    gc.freeze()  # Or a collection in a keeper would copy every shared page.
+    while True:
+        request, rights, _, _ = agent.recvmsg(2**20, 64, _socket.MSG_CMSG_CLOEXEC)
+        if not request:
+            break
+        descriptors = list(memoryview(rights[0][2]).cast("i"))
+        try:
+            if os.fork() == 0:
+                agent.close()
+                _become_keeper(request, *descriptors)
+        except OSError as error:
+            print(f"cannot start a keeper: {error}", file=sys.stderr, flush=True)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _become_keeper(request: bytes, listener: int, spool: int) -> None:
+    try:
+        scratch, uid, gid, groups, account = marshal.loads(request)
+        os.setsid()
+        if _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+            raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+        if groups is not None:
+            os.setgroups(groups)
+            os.setresgid(gid, gid, gid)
+            os.setresuid(uid, uid, uid)
+        if os.getresuid() != (uid, uid, uid):
+            raise PermissionError(f"cannot become user {uid}")
+        Keeper(_socket.socket(fileno=listener), spool, scratch, account).serve()
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(0)

@@ -1,0 +1,25 @@
+"""Finds and signals the processes below one process."""
+
+import os
+
+
+def descendants(ancestor: int) -> list[int]:
+    """Parents before their children."""
+    found = [ancestor]
+    for pid in found:
+        try:
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with open(f"/proc/{pid}/task/{thread}/children", "rb") as children:
+                    found.extend(map(int, children.read().split()))
+        except OSError:
+            continue  # It ended meanwhile, and its children are found in the next round.
+    return found[1:]
+
+
+def send(pids: list[int], *signals: int) -> None:
+    for pid in pids:
+        try:
+            for number in signals:
+                os.kill(pid, number)
+        except (ProcessLookupError, PermissionError):
+            continue

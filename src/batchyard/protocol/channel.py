@@ -1,0 +1,61 @@
+"""A framed connection on the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from typing import cast
+
+from batchyard.protocol import frames
+
+
+class Channel(asyncio.Protocol):
+    """Frames that are sent wait in an outbox until `flush`."""
+
+    def __init__(self, on_frame: Callable[[bytes], None], on_close: Callable[[], None]) -> None:
+        self.on_frame = on_frame
+        self.on_close = on_close
+        self.transport: asyncio.Transport | None = None
+        self.closed = False
+        self.writable = asyncio.Event()
+        self.writable.set()
+        self._buffer = bytearray()
+        self._outbox: list[bytes] = []
+
+    def send(self, payload: bytes) -> None:
+        self._outbox.append(frames.frame(payload))
+
+    def flush(self) -> None:
+        if self.transport and self._outbox:
+            if not self.transport.is_closing():
+                self.transport.write(b"".join(self._outbox))
+            self._outbox.clear()
+
+    def abort(self) -> None:
+        """Close at once. What is in the outbox is never sent."""
+        self._outbox.clear()
+        self.closed = True
+        if self.transport:
+            self.transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        if self.closed:
+            self.abort()
+        self.flush()
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        for payload in frames.take_frames(self._buffer):
+            if not self.closed:
+                self.on_frame(payload)
+        if len(self._buffer) >= 4 and int.from_bytes(self._buffer[:4]) > frames.MAX_REQUEST_BYTES:
+            self.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed = True
+        self.on_close()
+
+    def pause_writing(self) -> None:
+        self.writable.clear()
+
+    def resume_writing(self) -> None:
+        self.writable.set()

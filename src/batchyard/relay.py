@@ -1,0 +1,140 @@
+"""The one program behind every classic command.
+
+People call these in loops, so it imports only built-in modules and leaves the work to the warm
+server: it hands over its arguments and surroundings, reads files with the caller's own rights when
+asked to, and prints what comes back.
+"""
+
+import posix
+import sys
+import time
+
+from batchyard.protocol import frames, limits
+
+# The first byte of each frame from the server.
+STDOUT, STDERR, EXIT = b"1", b"2", b"Q"
+READ_FILE, CHECK_PROGRAM = b"F", b"X"
+"""Answered with one byte of `errno`, zero for success, then any content."""
+WAITING = b"W"
+"""From here the command can be run again without repeating what it has printed."""
+
+_PATIENCE_SECONDS = 5.0
+_PATIENCE_WHILE_WAITING_SECONDS = 3600.0
+_IS_A_DIRECTORY, _PERMISSION_DENIED = 21, 13
+
+
+class _Relay:
+    def __init__(self, command: str, home: str) -> None:
+        self._command = command
+        self._home = home
+        self._key = time.time_ns().to_bytes(8) + posix.urandom(8)
+        self._files: dict[bytes, bytes] = {}  # A pipe cannot be read again for a retry.
+        self._printed = False
+        self._waiting = False
+
+    def run(self) -> int:
+        deadline = None
+        while True:
+            request, tried = self._request(), time.monotonic()
+            try:
+                return self._converse(request)
+            except OSError as error:
+                now = time.monotonic()
+                if deadline is None or now - tried > 1:
+                    patience = (
+                        _PATIENCE_WHILE_WAITING_SECONDS if self._waiting else _PATIENCE_SECONDS
+                    )
+                    deadline = now + patience
+                if self._printed or now >= deadline or isinstance(error, PermissionError):
+                    place = f"the Batchyard server in {self._home}"
+                    hint = "" if isinstance(error, PermissionError) else "; try `batchyard up`"
+                    self._quit(f"cannot connect to {place}: {error.strerror}{hint}")
+                time.sleep(0.05)
+
+    def _request(self) -> bytes:
+        try:
+            directory = posix.getcwdb()
+        except OSError as error:
+            self._quit(f"cannot tell the current directory: {error.strerror}")
+        umask = posix.umask(0)
+        posix.umask(umask)
+        facts = [umask, self._waiting, posix.isatty(2), len(sys.argv) - 1]
+        facts += [value for _, *pair in limits.current() for value in pair]
+        words = [b" ".join([b"%d" % fact for fact in facts]), self._command.encode(), directory]
+        encoding = sys.getfilesystemencoding()
+        words += [word.encode(encoding, "surrogateescape") for word in sys.argv[1:]]
+        # Not `environ`, to which Python adds LC_CTYPE in the C locale.
+        words.append(_read(b"/proc/self/environ", 2**26))
+        return frames.RELAY + frames.VERSION + self._key + b"\0".join(words)
+
+    def _converse(self, request: bytes) -> int:
+        link = frames.Link(f"{self._home}/run/server.sock")
+        try:
+            link.send(request)
+            while True:
+                reply = link.receive()
+                kind, body = reply[:1], reply[1:]
+                if kind == EXIT:
+                    return body[0]
+                if kind in (STDOUT, STDERR):
+                    self._print(int(kind), body)
+                elif kind == WAITING:
+                    self._printed, self._waiting = False, True
+                else:
+                    link.send(self._files.get(reply) or self._inspect(reply))
+        finally:
+            link.socket.close()
+
+    def _inspect(self, question: bytes) -> bytes:
+        most, path = int.from_bytes(question[1:5]), question[5:]
+        try:
+            if question[:1] == READ_FILE:
+                answer = b"\0" + _read(path, most)
+            elif posix.stat(path).st_mode & 0o170000 == 0o040000:
+                answer = bytes([_IS_A_DIRECTORY])
+            else:
+                answer = bytes([0 if posix.access(path, posix.X_OK) else _PERMISSION_DENIED])
+        except OSError as error:
+            answer = bytes([error.errno or _PERMISSION_DENIED])
+        self._files[question] = answer
+        return answer
+
+    def _print(self, descriptor: int, data: bytes) -> None:
+        self._printed = True
+        try:
+            while data:
+                try:
+                    data = data[posix.write(descriptor, data) :]
+                except BlockingIOError:
+                    time.sleep(0.001)
+        except BrokenPipeError:
+            posix._exit(141)
+        except OSError as error:
+            if descriptor == 1:
+                self._quit(f"cannot write its output: {error.strerror}")
+
+    def _quit(self, cause: str) -> None:
+        self._print(2, f"{self._command}: {cause}\n".encode(errors="replace"))
+        posix._exit(1)
+
+
+def _read(path: bytes, most: int) -> bytes:
+    descriptor = 0 if path in (b"-", b"/dev/stdin") else posix.open(path, posix.O_RDONLY)
+    pieces = []
+    try:
+        while most and (piece := posix.read(descriptor, min(most, 65536))):
+            pieces.append(piece)
+            most -= len(piece)
+    finally:
+        if descriptor:
+            posix.close(descriptor)
+    return b"".join(pieces)
+
+
+def main(command: str, home: str) -> None:
+    chosen = posix.environ.get(b"BATCHYARD_HOME")
+    try:
+        status = _Relay(command, chosen.decode(errors="surrogateescape") if chosen else home).run()
+    except KeyboardInterrupt:
+        status = 130
+    posix._exit(status)  # An orderly exit would take longer than the whole command.

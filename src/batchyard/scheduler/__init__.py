@@ -1,0 +1,1 @@
+"""Decides which member starts next, and where. No I/O and no clock."""

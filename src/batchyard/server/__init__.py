@@ -1,0 +1,1 @@
+"""The server: sockets, identity, group commit and timers around the engine."""

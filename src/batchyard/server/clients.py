@@ -1,0 +1,93 @@
+"""Answers the typed requests of `batchyard` and the Python client."""
+
+from typing import assert_never
+
+from msgspec import DecodeError, msgpack
+
+from batchyard.model import indices
+from batchyard.model.errors import Code, RefusalError
+from batchyard.model.text import printable
+from batchyard.protocol import requests
+from batchyard.server import management
+from batchyard.server.conversation import Conversation
+from batchyard.server.service import Service
+
+_encode = msgpack.Encoder().encode
+_decode = msgpack.Decoder(requests.AnyRequest).decode
+
+
+async def serve_client(conversation: Conversation, service: Service) -> None:
+    while True:
+        payload = await conversation.receive()
+        try:
+            answer = await _answer(_read(payload), conversation, service)
+        except RefusalError as error:
+            conversation.send(refusal(error))
+        else:
+            conversation.send(requests.ANSWER + _encode(answer))
+        await conversation.pause()
+
+
+def refusal(error: RefusalError) -> bytes:
+    return requests.REFUSAL + _encode(requests.Refused(printable(error.message), error.code))
+
+
+def _read(payload: bytes) -> requests.AnyRequest:
+    try:
+        request: requests.AnyRequest = _decode(payload)
+    except (DecodeError, UnicodeError) as error:
+        raise RefusalError(f"the request cannot be read: {error}") from None
+    except RecursionError:
+        raise RefusalError("the request is nested too deeply", Code.OVER_CAP) from None
+    reference = getattr(request, "reference", None)
+    if reference and reference.members:
+        indices.validate(reference.members)
+    return request
+
+
+async def _answer(
+    request: requests.AnyRequest, conversation: Conversation, service: Service
+) -> object:
+    match request:
+        case requests.Submit(key, template, commands):
+            if commands is None:
+                return service.submit_all([template], key)
+            return service.submit_commands(template, commands, key)
+        case requests.Wait(reference, timeout):
+            return await service.wait(reference, timeout)
+        case requests.ListJobs(query):
+            async for piece in service.jobs(query):
+                conversation.send(requests.PIECE + _encode(piece))
+                await conversation.pause()
+            return []
+        case requests.GetJob(reference, ended_members):
+            return await service.job(reference, ended_members)
+        case requests.GetDetails(job):
+            return await service.details(job)
+        case requests.Why(reference):
+            return await service.why(reference)
+        case requests.Cancel(reference):
+            await service.cancel(reference)
+        case requests.SetHold(reference, holds):
+            await service.hold(reference, holds)
+        case requests.Release(reference, holds):
+            await service.release(reference, holds)
+        case requests.ListQueues():
+            return await service.queues()
+        case requests.ListNodes():
+            return await service.nodes()
+        case requests.GetStatus():
+            return await service.status()
+        case requests.ListSettings():
+            return service.core.layers.describe()
+        case requests.GetLogDirectory():
+            return management.log_directory(service)
+        case requests.Declare():
+            return management.declare(service, request)
+        case requests.Reload():
+            management.reload(service)
+        case requests.KillAll():
+            await management.kill_all(service)
+        case _:
+            assert_never(request)
+    return None

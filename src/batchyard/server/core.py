@@ -1,0 +1,187 @@
+"""Holds the engine and the store together.
+
+Each turn of the loop ends with one commit of all that changed in it. Replies and orders wait in
+their channels' outboxes until then, so nothing leaves the server before it is durable.
+"""
+
+import asyncio
+import gc
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from batchyard.engine.engine import Engine
+from batchyard.home import Home
+from batchyard.model.changes import Changes
+from batchyard.model.errors import Code, RefusalError
+from batchyard.model.expressions import THIS_JOB, After, Expression, leaves
+from batchyard.model.indices import gather
+from batchyard.model.job import Job
+from batchyard.model.settings import Hardware
+from batchyard.protocol.channel import Channel
+from batchyard.server.history import History
+from batchyard.settings.files import SettingsFile
+from batchyard.settings.keys import Key
+from batchyard.settings.layers import Layers
+from batchyard.store.store import Store, StoreError
+
+_PAUSE_AFTER_FAILURE_SECONDS = 1.0
+# A timer follows the monotonic clock, and start times the wall clock, which can be stepped.
+_LONGEST_SLEEP_SECONDS = 60.0
+
+log = logging.getLogger(__name__)
+
+
+class Core:
+    engine: Engine
+    layers: Layers
+
+    def __init__(self, home: Home, paused: bool) -> None:
+        self.home = home
+        self.shared = home.is_shared
+        self.pid = os.getpid()
+        self.started = time.time()
+        self.channels: set[Channel] = set()
+        self.after_commit: list[Callable[[Changes], None]] = []
+        self.submissions: dict[tuple[bytes, int], list[int]] = {}
+        """Retry keys that are not committed yet."""
+        self.facts: dict[str, Any] = {}
+        """To be stored with the next commit."""
+        self.fatal: asyncio.Future[None] = asyncio.Future()
+        self._loop = asyncio.get_running_loop()
+        self._unsent: dict[Channel, None] = {}
+        self._turn_is_due = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._failure = (0.0, "")
+        self._load(SettingsFile(home.settings_file))
+        self.engine.paused = paused
+
+    def send(self, channel: Channel, payload: bytes) -> None:
+        channel.send(payload)
+        self._unsent[channel] = None
+        self.request_turn()
+
+    def request_turn(self) -> None:
+        if not self._turn_is_due:
+            self._turn_is_due = True
+            self._loop.call_soon(self._requested_turn)
+
+    def synced_history(self) -> History:
+        """For reading what has ended: first stores whatever the engine has not handed over."""
+        if self.engine.has_changes and not self._turn():
+            self.require_writable()
+        return self.history
+
+    def past_for(self, dependencies: Iterable[Expression]) -> dict[int, Job]:
+        """What dependencies name that the engine no longer holds."""
+        wanted: dict[int, set[int]] = {}
+        for dependency in dependencies:
+            for leaf in leaves(dependency):
+                if not isinstance(leaf, After) or leaf.job == THIS_JOB:
+                    continue
+                if not self.engine.dependencies.find(leaf, {}):
+                    wanted.setdefault(leaf.job, set()).add(leaf.index or 0)
+        if not wanted:
+            return {}
+        history = self.synced_history()
+        jobs = self.store.jobs(wanted)
+        return {job.id: history.with_ended_members(job, gather(wanted[job.id])) for job in jobs}
+
+    def require_writable(self) -> None:
+        until, cause = self._failure
+        if time.monotonic() < until:
+            raise RefusalError(f"the store cannot be written: {cause}", Code.UNAVAILABLE)
+
+    def reconfigure(self, **layers: Any) -> None:
+        """Replace some layers of settings. A merge with an error changes nothing."""
+        merged = replace(self.layers, **layers)
+        settings = merged.resolve()
+        if merged.stored != self.layers.stored:
+            self.facts["settings"] = list(merged.stored.items())
+        if merged.detected != self.layers.detected:
+            self.facts["hardware"] = merged.detected
+        self.layers = merged
+        if settings != self.engine.settings:
+            self.engine.configure(settings)
+        self.request_turn()
+
+    def close(self) -> None:
+        self.engine.paused = True
+        self._turn()
+        self.store.close()
+
+    def _load(self, file: SettingsFile) -> None:
+        store = self.store = Store(self.home.store)
+        self.history = History(store)
+        stored = dict(store.fact("settings", list[tuple[Key, Any]], []))
+        self.layers = Layers(file, stored, store.fact("hardware", dict[str, Hardware], {}))
+        self.engine = Engine(self.layers.resolve(), store.fact("next_id", int, 1))
+        gc.disable()
+        jobs = store.live_jobs()
+        conditions = {member.conditions for job in jobs for member in job.members}
+        past = self.past_for(each.dependency for each in conditions if each.dependency)
+        self.engine.restore(jobs, past, time.time())
+        gc.enable()
+
+    def _requested_turn(self) -> None:
+        self._turn_is_due = False
+        if not self.fatal.done():
+            self._turn()
+
+    def _turn(self) -> bool:
+        """Returns whether the changes are stored."""
+        engine, now = self.engine, time.time()
+        try:
+            if time.monotonic() >= self._failure[0]:
+                engine.advance(now)
+            changes = engine.take_changes()
+            if changes.submitted:
+                self.facts["next_id"] = engine.next_id
+            if changes or self.facts:
+                self.store.commit(changes, self.submissions, self.facts, now)
+                self.submissions, self.facts = {}, {}
+            self._flush()
+            self._turn_is_due, was_due = True, self._turn_is_due  # What they send goes out below.
+            for react in self.after_commit:
+                react(changes)
+            self._turn_is_due = was_due
+            self._flush()
+        except Exception as error:
+            self._turn_is_due = False
+            self.start_again(error)
+            return False
+        self._wake_at(engine.wake_at(), now)
+        return True
+
+    def start_again(self, error: Exception) -> None:
+        """Forget all that is not stored, as a crash would. Callers and agents come back."""
+        trace = None if isinstance(error, StoreError) else error
+        log.error("starting again from the store: %s", error, exc_info=trace)
+        for channel in list(self.channels):
+            channel.abort()
+        self.submissions, self.facts, self._unsent = {}, {}, {}
+        self._failure = (time.monotonic() + _PAUSE_AFTER_FAILURE_SECONDS, str(error))
+        paused = self.engine.paused
+        try:
+            self.store.close()
+            self._load(self.layers.file)
+        except Exception as fatal:
+            self.fatal.set_exception(fatal)
+        self.engine.paused = paused
+        self._loop.call_later(_PAUSE_AFTER_FAILURE_SECONDS + 0.01, self.request_turn)
+
+    def _flush(self) -> None:
+        for channel in self._unsent:
+            channel.flush()
+        self._unsent.clear()
+
+    def _wake_at(self, moment: float | None, now: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if moment is not None and time.monotonic() >= self._failure[0]:
+            delay = min(max(moment - now, 0.001), _LONGEST_SLEEP_SECONDS)
+            self._timer = self._loop.call_later(delay, self.request_turn)

@@ -1,0 +1,63 @@
+"""Requests about the instance itself."""
+
+import os
+import time
+
+from batchyard.engine import summaries
+from batchyard.protocol.requests import Declare
+from batchyard.server.permissions import Action
+from batchyard.server.service import Service
+from batchyard.settings.files import SettingsFile
+from batchyard.settings.keys import Layer
+from batchyard.settings.layers import DEFAULT_QUEUE, spell
+
+_KILL_DELAY_SECONDS = 1
+
+
+def declare(service: Service, declaration: Declare) -> list[str]:
+    core = _managed(service).core
+    values = {
+        "nodes": declaration.nodes,
+        "cpus": declaration.cpus,
+        "memory": declaration.memory and spell(declaration.memory),
+        "gpus": declaration.gpus,
+    }
+    changes: Layer = {("local", key): value for key, value in values.items() if value is not None}
+    is_new = not any(key[0] == "queues" for key in core.layers.stored)
+    for queue in declaration.queues or [DEFAULT_QUEUE] * is_new:
+        changes["queues", queue] = {}
+    if changes:
+        core.reconfigure(stored=core.layers.stored | changes)
+    return [node.name for node in summaries.node_views(core.engine)]
+
+
+def reload(service: Service) -> None:
+    core = _managed(service).core
+    core.reconfigure(file=SettingsFile(core.home.settings_file))
+
+
+async def kill_all(service: Service) -> None:
+    """Waiting members stay in the queue."""
+    core = _managed(service).core
+    engine = core.engine
+    engine.paused = True
+    for member, run in list(engine.running.items()):
+        message = "ended by `batchyard down --kill`"
+        engine.cancel(engine.jobs[member.job], member.indices, message, time.time())
+        service.agents.stop(member, run, min(_KILL_DELAY_SECONDS, engine.settings.kill_delay))
+    while engine.running:
+        await service.waiters.until_progress(next(iter(engine.running)).job, True, None)
+
+
+def log_directory(service: Service) -> bytes:
+    owner = service.principal.owner
+    path = f"{service.core.home.logs}/{owner.uid}"
+    os.makedirs(path, 0o700, exist_ok=True)
+    if owner.uid != os.geteuid():
+        os.chown(path, owner.uid, owner.gid, follow_symlinks=False)
+    return os.fsencode(path)
+
+
+def _managed(service: Service) -> Service:
+    service.principal.require(Action.MANAGE, service.core.engine.settings)
+    return service

@@ -1,0 +1,94 @@
+"""Runs a classic command for the relay."""
+
+import errno
+import os
+import time
+
+from batchyard import relay
+from batchyard.dialects import registry
+from batchyard.dialects.origin import Origin
+from batchyard.model import caps
+from batchyard.model.errors import RefusalError
+from batchyard.model.request import ProcessLimit
+from batchyard.model.text import printable, to_bytes, to_text, unpack_environment
+from batchyard.protocol import limits
+from batchyard.server.conversation import Conversation
+from batchyard.server.permissions import Principal
+from batchyard.server.service import Service
+
+KEY_BYTES = 16
+
+
+class RelayedCaller:
+    """The `dialects.interface.Caller` at the other end of a relay."""
+
+    def __init__(self, conversation: Conversation, principal: Principal, request: bytes) -> None:
+        facts, command, directory, rest = request.split(b"\0", 3)
+        umask, resumed, terminal, count, *values = map(int, facts.split())
+        *arguments, environment = rest.split(b"\0", count)
+        self.command = to_text(command)
+        self.arguments = list(map(to_text, arguments))
+        self.terminal = bool(terminal)
+        self.origin = Origin(
+            user=principal.owner.user,
+            uid=principal.owner.uid,
+            group=principal.owner.group,
+            home=principal.home,
+            shell=principal.shell,
+            host=os.uname().nodename,
+            directory=to_text(directory),
+            environment=unpack_environment(environment),
+            umask=umask,
+            limits=tuple(map(ProcessLimit, limits.NAMES, values[::2], values[1::2])),
+            now=time.time(),
+        )
+        self._conversation = conversation
+        self._repeating = bool(resumed)
+
+    def write(self, text: str) -> None:
+        self._send(relay.STDOUT, text)
+
+    def write_error(self, text: str) -> None:
+        self._send(relay.STDERR, text)
+
+    async def flush(self) -> None:
+        await self._conversation.pause()
+
+    async def read_file(self, path: str) -> bytes:
+        return await self._ask(relay.READ_FILE, path)
+
+    async def check_program(self, path: str) -> None:
+        await self._ask(relay.CHECK_PROGRAM, path)
+
+    async def before_waiting(self) -> None:
+        self._repeating = False
+        self._conversation.send(relay.WAITING)
+
+    def _send(self, stream: bytes, text: str) -> None:
+        if text and not self._repeating:
+            self._conversation.send(stream + to_bytes(text))
+
+    async def _ask(self, question: bytes, path: str) -> bytes:
+        if "\0" in path:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL), path)
+        self._conversation.send(question + (caps.SCRIPT_BYTES + 1).to_bytes(4) + to_bytes(path))
+        answer = await self._conversation.receive()
+        if answer[0]:
+            raise OSError(answer[0], os.strerror(answer[0]), path)
+        return answer[1:]
+
+
+async def serve_relay(conversation: Conversation, service: Service, request: bytes) -> None:
+    caller = RelayedCaller(conversation, service.principal, request)
+    try:
+        status = await registry.command(caller.command)(caller, service)
+    except RefusalError as error:
+        replies = refusal(RefusalError(f"{caller.command}: {error.message}"))
+    else:
+        replies = [relay.EXIT + bytes([status % 256])]
+    for reply in replies:
+        conversation.send(reply)
+
+
+def refusal(error: RefusalError) -> list[bytes]:
+    return [relay.STDERR + f"{printable(error.message)}\n".encode(), relay.EXIT + b"\1"]

@@ -1,0 +1,135 @@
+"""Listens on the instance's socket, and tells callers apart by what the kernel says of them."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from batchyard import accounts
+from batchyard.home import Home
+from batchyard.model.errors import Code, RefusalError
+from batchyard.model.job import Owner
+from batchyard.protocol import frames
+from batchyard.protocol.channel import Channel
+from batchyard.server import clients, relayed
+from batchyard.server.agents import Agents
+from batchyard.server.conversation import Conversation
+from batchyard.server.core import Core
+from batchyard.server.permissions import Principal
+from batchyard.server.service import Service
+from batchyard.server.upkeep import Upkeep
+from batchyard.server.waiters import Waiters
+from batchyard.settings.files import SettingsFile
+
+_ACCOUNT_CACHE_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class Server:
+    def __init__(self, home: Home, paused: bool) -> None:
+        self._core = Core(home, paused)
+        self._agents = Agents(self._core)
+        self._waiters = Waiters()
+        self._core.after_commit.append(self._waiters.wake)
+        self._loop = asyncio.get_running_loop()
+        self._principals: dict[tuple[int, int], Principal] = {}
+
+    async def serve(self, on_ready: Callable[[], None]) -> None:
+        core, done = self._core, self._core.fatal
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self._loop.add_signal_handler(
+                number, lambda: None if done.done() else done.set_result(None)
+            )
+        self._loop.add_signal_handler(signal.SIGHUP, self._reload)
+        listener = socket.socket(socket.AF_UNIX)
+        with suppress(FileNotFoundError):
+            os.unlink(core.home.socket)
+        with frames.Address(core.home.socket) as address:
+            listener.bind(address)
+        os.chmod(core.home.socket, 0o666 if core.shared else 0o600)
+        server = await self._loop.create_unix_server(self._accept, sock=listener, backlog=4096)
+        upkeep = asyncio.create_task(Upkeep(core).run())
+        core.request_turn()
+        on_ready()
+        gc.freeze()
+        await done
+        upkeep.cancel()
+        server.close()
+        core.close()
+        with suppress(FileNotFoundError):
+            os.unlink(core.home.socket)
+
+    def _reload(self) -> None:
+        try:
+            self._core.reconfigure(file=SettingsFile(self._core.home.settings_file))
+        except RefusalError as error:
+            log.error("the settings stay as they were: %s", error)
+
+    def _accept(self) -> Channel:
+        channels = self._core.channels
+        channel = Channel(
+            lambda first: self._greet(channel, first), lambda: channels.discard(channel)
+        )
+        channels.add(channel)
+        return channel
+
+    def _greet(self, channel: Channel, first: bytes) -> None:
+        assert channel.transport
+        _, uid, gid = frames.peer(channel.transport.get_extra_info("socket"))
+        kind, version, rest = first[:1], first[1:2], first[2:]
+        own = uid == os.geteuid()
+        on_close: Callable[[], object]
+        if kind == frames.AGENT and own and version == frames.VERSION:
+            on_close = self._agents.connect(channel, rest)
+        elif kind in (frames.CLIENT, frames.RELAY) and (own or self._core.shared):
+            conversation = Conversation(self._core, channel)
+            talk = self._talk(conversation, self._principal(uid, gid), kind, version, rest)
+            on_close = self._loop.create_task(talk).cancel
+        else:
+            channel.abort()
+            return
+        channel.on_close = partial(self._closed, channel, on_close)
+
+    def _closed(self, channel: Channel, on_close: Callable[[], object]) -> None:
+        self._core.channels.discard(channel)
+        # Breaks the cycles through the callbacks, so that the connection is freed at once.
+        channel.on_frame, channel.on_close = lambda _: None, lambda: None
+        on_close()
+
+    async def _talk(
+        self, conversation: Conversation, who: Principal, kind: bytes, version: bytes, rest: bytes
+    ) -> None:
+        key, request = rest[: relayed.KEY_BYTES], rest[relayed.KEY_BYTES :]
+        service = Service(self._core, self._agents, self._waiters, who, key)
+        try:
+            if version != frames.VERSION:
+                raise RefusalError(
+                    "the server is of another release; run `batchyard down`, then `up`"
+                )
+            if kind == frames.CLIENT:
+                await clients.serve_client(conversation, service)
+            else:
+                await relayed.serve_relay(conversation, service, request)
+        except Exception as error:
+            if not isinstance(error, RefusalError):
+                log.exception("a request from %s failed", who.owner.user)
+                cause = f"the server failed ({type(error).__name__}); see its log"
+                error = RefusalError(cause, Code.UNAVAILABLE)
+            replies = [clients.refusal(error)] if kind == frames.CLIENT else relayed.refusal(error)
+            for reply in replies:
+                conversation.send(reply)
+
+    def _principal(self, uid: int, gid: int) -> Principal:
+        """Remembered briefly, since the name service can be slow."""
+        if (principal := self._principals.get((uid, gid))) is None:
+            name, directory, shell = accounts.user_entry(uid)
+            owner = Owner(name, uid, accounts.group_name(gid), gid)
+            principal = self._principals[uid, gid] = Principal(owner, directory, shell)
+            self._loop.call_later(_ACCOUNT_CACHE_SECONDS, self._principals.pop, (uid, gid))
+        return principal

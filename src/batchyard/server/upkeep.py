@@ -1,0 +1,78 @@
+"""Forgets what is no longer needed: old history, retry keys, kept output, dropped secrets."""
+
+import asyncio
+import logging
+import os
+import time
+from contextlib import suppress
+
+from batchyard.model.changes import Changes
+from batchyard.server.core import Core
+from batchyard.store.store import StoreError
+
+_JOBS_PER_TURN = 500
+_LONGEST_INTERVAL_SECONDS = 3600
+_RETRY_KEY_SECONDS = 86400
+_SCRUB_DELAY_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Upkeep:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._scrub_timer: asyncio.TimerHandle | None = None
+        self._retention = core.engine.settings.retention
+        self._retention_changed = asyncio.Event()
+        core.after_commit.append(self._after_commit)
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._prune()
+            except (StoreError, OSError) as error:
+                log.error("cannot prune the history: %s", error)
+            self._retention_changed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(self._retention / 2, _LONGEST_INTERVAL_SECONDS)):
+                    await self._retention_changed.wait()
+
+    def _after_commit(self, _: Changes) -> None:
+        core = self._core
+        if core.engine.settings.retention != self._retention:
+            self._retention = core.engine.settings.retention
+            self._retention_changed.set()
+        if core.store.has_stale_secrets and self._scrub_timer is None:
+            loop = asyncio.get_running_loop()
+            self._scrub_timer = loop.call_later(_SCRUB_DELAY_SECONDS, self._scrub)
+
+    def _scrub(self) -> None:
+        self._scrub_timer = None
+        with suppress(StoreError):  # It is tried again after the next commit.
+            self._core.store.scrub()
+
+    async def _prune(self) -> None:
+        core, now = self._core, time.time()
+        while True:
+            # A restart decides dependencies again, from the history.
+            spared = core.engine.dependencies.awaited_jobs()
+            if core.store.prune(now - self._retention, spared, _JOBS_PER_TURN) < _JOBS_PER_TURN:
+                break
+            await asyncio.sleep(0)
+        core.store.forget_submissions(now - _RETRY_KEY_SECONDS)
+        for user in os.listdir(core.home.logs):
+            await self._prune_logs(f"{core.home.logs}/{user}")
+
+    async def _prune_logs(self, directory: str) -> None:
+        """Only names are used, so a link that a user left here leads nowhere."""
+        names = os.listdir(directory)
+        for start in range(0, len(names), _JOBS_PER_TURN):
+            piece = names[start : start + _JOBS_PER_TURN]
+            ids = {name: name.replace(".", "_").partition("_")[0] for name in piece}
+            numbered = {name: int(id) for name, id in ids.items() if id.isascii() and id.isdigit()}
+            known = {job.id for job in self._core.store.jobs(numbered.values())}
+            for name, id in numbered.items():
+                if id not in known:
+                    with suppress(OSError):
+                        os.unlink(f"{directory}/{name}")
+            await asyncio.sleep(0)

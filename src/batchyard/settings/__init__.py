@@ -1,0 +1,1 @@
+"""Settings: read from files, and merged in layers."""

@@ -1,0 +1,122 @@
+"""Merges the layers, each over the last: defaults, detected hardware, the file, stored changes."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from batchyard.home import Home, host_name
+from batchyard.model.errors import suggestion
+from batchyard.model.quantities import format_duration, format_size, parse_size
+from batchyard.model.request import GPU
+from batchyard.model.settings import Hardware, NodeSettings, QueueSettings, Settings
+from batchyard.model.views import Setting
+from batchyard.settings.files import SettingsFile
+from batchyard.settings.keys import Layer, SettingError, read_value
+
+DEFAULT_QUEUE = "workq"
+
+
+@dataclass(frozen=True)
+class Layers:
+    file: SettingsFile
+    stored: Layer = field(default_factory=dict)
+    detected: dict[str, Hardware] = field(default_factory=dict)
+
+    def resolve(self) -> Settings:
+        """Checked as a whole."""
+        tree: dict[str, Any] = {"local": {}, "queues": {}, "nodes": {}}
+        try:
+            for _, layer in self._layers():
+                for key, value in layer.items():
+                    table = tree
+                    for part in key[:-1]:
+                        table = table.setdefault(part, {})
+                    if (read := read_value(key, value)) == {}:
+                        table.setdefault(key[-1], {})
+                    else:
+                        table[key[-1]] = read
+            settings = Settings(
+                **tree["server"],
+                **tree["history"],
+                queues={name: QueueSettings(**table) for name, table in tree["queues"].items()},
+                nodes=self._nodes(tree["local"], tree["nodes"]),
+            )
+            _check_references(settings)
+        except SettingError as error:
+            raise (self.file.locate(error) if error.key in self.file.layer else error) from None
+        return settings
+
+    def describe(self) -> list[Setting]:
+        values: dict[str, list[tuple[str, str]]] = {}
+        for source, layer in self._layers():
+            for key, value in layer.items():
+                values.setdefault(".".join(key), []).insert(0, (json.dumps(value), source))
+        return [Setting(key, *found[0], found[1:]) for key, found in sorted(values.items())]
+
+    def warnings(self, settings: Settings) -> list[str]:
+        """Names of nodes that do not exist. No error, since `up --nodes` may yet make them."""
+        named = {key[1] for key in self.file.layer if key[0] == "nodes" and len(key) > 1}
+        named.update(name for queue in settings.queues.values() for name in queue.nodes)
+        unknown = sorted(named - settings.nodes.keys())
+        return [f"the settings name a node {name}, which does not exist" for name in unknown]
+
+    def _layers(self) -> list[tuple[str, Layer]]:
+        host, defaults = host_name(), Settings()
+        first_queue = next((key[1] for key in self.stored if key[0] == "queues"), DEFAULT_QUEUE)
+        default: Layer = {
+            ("server", "name"): host if host[0].isalpha() else defaults.name,
+            ("server", "default_queue"): first_queue,
+            ("server", "kill_delay"): format_duration(defaults.kill_delay),
+            ("history", "retention"): format_duration(defaults.retention),
+        }
+        if ("queues", first_queue) not in self.stored:
+            default["queues", first_queue] = {}
+        detected: Layer = {}
+        if hardware := next(iter(self.detected.values()), None):
+            detected = {
+                ("local", "cpus"): hardware.cpus,
+                ("local", "memory"): spell(hardware.memory),
+            }
+        return [
+            ("default", default),
+            ("detected", detected),
+            (self.file.path, self.file.layer),
+            ("stored", self.stored),
+        ]
+
+    def _nodes(self, local: dict[str, Any], tables: dict[str, Any]) -> dict[str, NodeSettings]:
+        count = local.get("nodes")
+        names = [f"node{number + 1}" for number in range(count)] if count else [host_name()]
+        nodes = {}
+        for name in names:
+            table = tables.get(name, {})
+            gpus = {GPU: local["gpus"]} if local.get("gpus") else {}
+            nodes[name] = NodeSettings(
+                name,
+                cpus=table.get("cpus", local.get("cpus", 0)),
+                memory=table.get("memory", local.get("memory", 0)),
+                resources=gpus | table.get("resources", {}),
+                features=table.get("features", ()),
+                hardware=self.detected.get(name),
+            )
+        return nodes
+
+
+def spell(size: int) -> str:
+    """A size as a setting: short where that loses nothing."""
+    short = format_size(size)
+    return short if parse_size(short) == size else f"{size}B"
+
+
+def describe_offline(home: Home) -> list[Setting]:
+    """What is known with no server: the defaults and the file."""
+    return Layers(SettingsFile(home.settings_file)).describe()
+
+
+def _check_references(settings: Settings) -> None:
+    if (name := settings.default_queue) not in settings.queues:
+        cause = f"there is no queue {name}{suggestion(name, settings.queues)}"
+        raise SettingError(("server", "default_queue"), cause)
+    for name, queue in settings.queues.items():
+        if queue.default_time and queue.max_time and queue.default_time > queue.max_time:
+            raise SettingError(("queues", name, "default_time"), "it is more than max_time")

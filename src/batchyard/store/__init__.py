@@ -1,0 +1,1 @@
+"""The durable record: schema, migrations and history queries."""

@@ -1,0 +1,107 @@
+"""The store's format. Version N is what the first N migrations build."""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+
+from batchyard.model.errors import Code, RefusalError
+
+MIGRATIONS = (
+    """
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+    CREATE TABLE contents (digest BLOB PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE jobs (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL,
+        owner BLOB NOT NULL,
+        submitted REAL NOT NULL,
+        dialect TEXT NOT NULL,
+        demand BLOB NOT NULL,
+        tallies BLOB,
+        ended REAL,
+        started REAL,
+        script BLOB
+    );
+    CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
+    CREATE INDEX live_jobs ON jobs (id) WHERE ended IS NULL;
+    CREATE INDEX jobs_by_script ON jobs (script) WHERE script IS NOT NULL;
+    CREATE TABLE steps (
+        job INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        program BLOB NOT NULL,
+        environment BLOB,
+        PRIMARY KEY (job, number)
+    ) WITHOUT ROWID;
+    CREATE INDEX steps_by_environment ON steps (environment) WHERE environment IS NOT NULL;
+    CREATE TABLE members (
+        job INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        shelf INTEGER NOT NULL,
+        demand BLOB NOT NULL,
+        progress BLOB NOT NULL,
+        PRIMARY KEY (job, shelf, number)
+    ) WITHOUT ROWID;
+    CREATE TABLE submissions (
+        key BLOB NOT NULL,
+        uid INTEGER NOT NULL,
+        first_job INTEGER NOT NULL,
+        jobs INTEGER NOT NULL,
+        time REAL NOT NULL,
+        PRIMARY KEY (key, uid)
+    ) WITHOUT ROWID;
+    """,
+)
+
+
+def open_database(path: str, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Connection:
+    """Create or migrate as needed. A store that is damaged, or too new, is left untouched."""
+    if not os.path.exists(path):
+        _create(path, migrations[0])
+    if os.path.getsize(path) == 0:
+        raise _unusable(path, "the file is empty")
+    connection = sqlite3.connect(path, isolation_level=None)
+    try:
+        # With an exclusive lock, the log needs no shared memory, which is unsafe on NFS.
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version == 0:
+            raise _unusable(path, "it has no format version")
+        if version > len(migrations):
+            newest = len(migrations)
+            raise _unusable(path, f"its format is {version}, and this release reads up to {newest}")
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
+        for number, migration in enumerate(migrations[version:], version + 1):
+            _migrate(connection, migration, number)
+    except BaseException as error:
+        connection.close()
+        if isinstance(error, sqlite3.Error):
+            raise _unusable(path, str(error)) from None
+        raise
+    return connection
+
+
+def _create(path: str, first_migration: str) -> None:
+    """Under another name at first, so that a store without a version is always a damaged one."""
+    draft = f"{path}.new"
+    os.close(os.open(draft, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))
+    connection = sqlite3.connect(draft, isolation_level=None)
+    try:
+        _migrate(connection, first_migration, 1)
+    finally:
+        connection.close()
+    os.rename(draft, path)
+    directory = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)
+
+
+def _migrate(connection: sqlite3.Connection, migration: str, version: int) -> None:
+    connection.executescript(f"BEGIN; {migration}; PRAGMA user_version = {version}; COMMIT;")
+
+
+def _unusable(path: str, cause: str) -> RefusalError:
+    return RefusalError(f"cannot use the store {path}: {cause}", Code.UNAVAILABLE)

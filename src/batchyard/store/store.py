@@ -1,0 +1,221 @@
+"""Reads and writes the store. It is the truth; the engine's memory is a copy of its live part."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+from msgspec import msgpack
+
+from batchyard.model.changes import Changes
+from batchyard.model.job import Job, Member
+from batchyard.model.request import Program
+from batchyard.store import rows
+from batchyard.store.schema import open_database
+
+StoreError = sqlite3.Error
+Submissions = Mapping[tuple[bytes, int], list[int]]
+"""The jobs made for each retry key and user."""
+Value = TypeVar("Value")
+
+_JOB_COLUMNS = "id, name, owner, submitted, dialect, demand, tallies, ended, started"
+_LISTED = "(SELECT value FROM json_each(?))"
+_decode_program = msgpack.Decoder(Program).decode
+
+
+class Store:
+    def __init__(self, path: str) -> None:
+        self._database = open_database(path)
+        self.has_stale_secrets = True
+        """Whether the write-ahead log may still hold an environment that was dropped."""
+
+    def close(self) -> None:
+        self._database.close()
+
+    def commit(
+        self, changes: Changes, submissions: Submissions, facts: Mapping[str, Any], now: float
+    ) -> None:
+        """One transaction and one sync."""
+        with self._transaction() as database:
+            self._insert_jobs(changes)
+            self._update_members(changes)
+            database.executemany(
+                "UPDATE jobs SET tallies = ?, ended = ?, started = ? WHERE id = ?",
+                [(*rows.job_progress(job), job.id) for job in changes.jobs.values()],
+            )
+            if ended := [job.id for job in changes.jobs.values() if job.ended is not None]:
+                self._drop_environments(ended)
+            database.executemany(
+                "INSERT INTO submissions VALUES (?, ?, ?, ?, ?)",
+                [(*key, ids[0], len(ids), now) for key, ids in submissions.items()],
+            )
+            database.executemany(
+                "INSERT OR REPLACE INTO facts VALUES (?, ?)",
+                [(name, rows.encode(value)) for name, value in facts.items()],
+            )
+
+    def fact(self, name: str, kind: type[Value], default: Value) -> Value:
+        row = self._one("SELECT value FROM facts WHERE name = ?", name)
+        return msgpack.decode(row[0], type=kind) if row else default
+
+    def submission(self, key: bytes, uid: int) -> list[int] | None:
+        row = self._one(
+            "SELECT first_job, jobs FROM submissions WHERE key = ? AND uid = ?", key, uid
+        )
+        return list(range(row[0], row[0] + row[1])) if row else None
+
+    def live_jobs(self) -> list[Job]:
+        return self._jobs("ended IS NULL")
+
+    def jobs(self, ids: Iterable[int]) -> list[Job]:
+        """In id order, without the ended members of arrays."""
+        return self._jobs(f"id IN {_LISTED}", json.dumps(list(ids)))
+
+    def ids_ended_since(self, moment: float) -> list[int]:
+        found = self._database.execute("SELECT id FROM jobs WHERE ended >= ?", (moment,))
+        return [id for (id,) in found]
+
+    def ended_members(self, job: Job, low: int, high: int, most: int = -1) -> list[Member]:
+        """The members of an array, from `low` to `high`, that ended one by one."""
+        return self._shelved(job, rows.ENDED_SINGLES, low, high, most)
+
+    def ended_groups(self, job: Job) -> list[Member]:
+        return self._shelved(job, rows.ENDED_GROUPS, 0, 2**62, -1)
+
+    def steps(self, job: int, only: int | None = None) -> list[tuple[Program, bytes | None]]:
+        """Each step's program, and the digest of its environment while that is kept."""
+        low, high = (0, 2**62) if only is None else (only, only)
+        found = self._database.execute(
+            "SELECT program, environment FROM steps WHERE job = ? AND number BETWEEN ? AND ?"
+            " ORDER BY number",
+            (job, low, high),
+        )
+        return [(_decode_program(program), environment) for program, environment in found]
+
+    def script(self, job: int) -> bytes | None:
+        row = self._one("SELECT data FROM jobs JOIN contents ON digest = script WHERE id = ?", job)
+        return row[0] if row else None
+
+    def content(self, digest: bytes | None) -> bytes:
+        row = self._one("SELECT data FROM contents WHERE digest = ?", digest)
+        return row[0] if row else b""
+
+    def prune(self, before: float, spared: Collection[int], most: int) -> int:
+        """Forget up to `most` jobs that ended before a time, and return how many."""
+        found = self._database.execute(
+            f"SELECT id, script FROM jobs WHERE ended < ? AND id NOT IN {_LISTED} LIMIT ?",
+            (before, json.dumps(list(spared)), most),
+        ).fetchall()
+        with self._transaction() as database:
+            for table, column in (("members", "job"), ("steps", "job"), ("jobs", "id")):
+                statement = f"DELETE FROM {table} WHERE {column} = ?"
+                database.executemany(statement, [(id,) for id, _ in found])
+            self._drop_unused({script for _, script in found if script})
+        return len(found)
+
+    def forget_submissions(self, before: float) -> None:
+        self._database.execute("DELETE FROM submissions WHERE time < ?", (before,))
+
+    def scrub(self) -> None:
+        """Empty the write-ahead log, where the old copies of overwritten pages linger."""
+        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.has_stale_secrets = False
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self._database.execute("BEGIN")
+        with self._database as database:
+            yield database
+
+    def _one(self, query: str, *parameters: object) -> rows.Row | None:
+        row: rows.Row | None = self._database.execute(query, parameters).fetchone()
+        return row
+
+    def _shelved(self, job: Job, shelf: int, low: int, high: int, most: int) -> list[Member]:
+        reader = rows.Reader()
+        found = self._database.execute(
+            "SELECT number, demand, progress FROM members"
+            " WHERE job = ? AND shelf = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT ?",
+            (job.id, shelf, low, high, most),
+        )
+        return [reader.member(job, *row) for row in found]
+
+    def _jobs(self, condition: str, *parameters: object) -> list[Job]:
+        reader = rows.Reader()
+        found = self._database.execute(
+            f"SELECT {_JOB_COLUMNS} FROM jobs WHERE {condition} ORDER BY id", parameters
+        )
+        jobs = {job.id: job for job in map(reader.job, found)}
+        for id, index, demand, progress in self._database.execute(
+            "SELECT job, number, demand, progress FROM members WHERE shelf = 0"
+            f" AND job IN (SELECT id FROM jobs WHERE {condition}) ORDER BY job, number",
+            parameters,
+        ):
+            job = jobs[id]
+            # Not `append`, which would leave spare room in a million lists of one.
+            if job.members:
+                job.members.append(reader.member(job, index, demand, progress))
+            else:
+                job.members = [reader.member(job, index, demand, progress)]
+        return list(jobs.values())
+
+    def _insert_jobs(self, changes: Changes) -> None:
+        if not changes.submitted:
+            return
+        digests: dict[bytes, bytes] = {}
+
+        def digest(data: bytes | None) -> bytes | None:
+            if data and data not in digests:
+                digests[data] = blake2b(data, digest_size=20).digest()
+            return digests[data] if data else None
+
+        self._database.executemany(
+            "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(*rows.job_row(job), digest(request.script)) for job, request in changes.submitted],
+        )
+        self._database.executemany(
+            "INSERT INTO steps VALUES (?, ?, ?, ?)",
+            [
+                (job.id, number, rows.encode(step.program), digest(step.environment))
+                for job, request in changes.submitted
+                for number, step in enumerate(request.steps)
+            ],
+        )
+        self._database.executemany(
+            "INSERT OR IGNORE INTO contents (data, digest) VALUES (?, ?)", digests.items()
+        )
+
+    def _update_members(self, changes: Changes) -> None:
+        updates, moved = [], []
+        for member in changes.members:
+            job, shelf = changes.jobs.get(member.job), rows.LISTED
+            if job and job.array and member.ended is not None:
+                shelf = rows.ENDED_GROUPS if member.group else rows.ENDED_SINGLES
+                moved.append((member.job, member.index))
+            updates.append(rows.member_row(member, shelf))
+        self._database.executemany(
+            "DELETE FROM members WHERE job = ? AND shelf = 0 AND number = ?", moved
+        )
+        self._database.executemany("INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?)", updates)
+
+    def _drop_environments(self, jobs: list[int]) -> None:
+        """They hold secrets, and these jobs cannot run again."""
+        listed = (json.dumps(jobs),)
+        found = self._database.execute(
+            f"SELECT DISTINCT environment FROM steps WHERE job IN {_LISTED}", listed
+        ).fetchall()
+        self._database.execute(
+            f"UPDATE steps SET environment = NULL WHERE job IN {_LISTED}", listed
+        )
+        self._drop_unused({digest for (digest,) in found if digest})
+
+    def _drop_unused(self, digests: set[bytes]) -> None:
+        dropped = self._database.executemany(
+            "DELETE FROM contents WHERE digest = ?1"
+            " AND NOT EXISTS (SELECT 1 FROM steps WHERE environment = ?1)"
+            " AND NOT EXISTS (SELECT 1 FROM jobs WHERE script = ?1)",
+            [(digest,) for digest in digests],
+        )
+        self.has_stale_secrets |= dropped.rowcount > 0

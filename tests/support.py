@@ -1,0 +1,10 @@
+import time
+
+
+def eventually(predicate, timeout=20):
+    """The predicate's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := predicate()):
+        assert time.monotonic() < deadline, f"still false after {timeout} s"
+        time.sleep(0.02)
+    return value
