@@ -1,0 +1,1 @@
+"""IBM LoadLeveler: job command files, `llsubmit`, `llq` and `llcancel`."""

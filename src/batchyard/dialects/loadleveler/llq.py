@@ -1,0 +1,175 @@
+"""`llq`: the steps of unfinished jobs, whichever dialect they came from."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import suppress
+
+from batchyard.dialects.interface import Api, Caller
+from batchyard.dialects.loadleveler.command_line import CommandLine, parse_ids
+from batchyard.dialects.loadleveler.long_listing import DEFAULT_PRIORITY, long_listing
+from batchyard.dialects.loadleveler.states import state_of
+from batchyard.dialects.options import Option, Takes
+from batchyard.model import indices
+from batchyard.model.errors import RefusalError
+from batchyard.model.job import Job, Member
+from batchyard.model.references import Reference
+from batchyard.model.request import Program
+from batchyard.model.views import Query
+
+_COMMAND_LINE = CommandLine(
+    "llq",
+    "[JOB | STEP]...",
+    [
+        Option("-u", help="only the jobs of these users"),
+        Option("-c", help="only the steps in these classes"),
+        Option("-j", help="only these jobs or steps"),
+        Option("-l", Takes.NOTHING, "every field of each step"),
+        Option("-s", Takes.NOTHING, "why each step is in its state"),
+    ],
+    lists=("-u", "-c", "-j"),
+    unsupported=("-f", "-r", "-h", "-x", "-w", "-b", "-m", "-R", "-X"),
+)
+_HEADER = (
+    "Id                       Owner      Submitted   ST PRI Class        Running On\n"
+    "------------------------ ---------- ----------- -- --- ------------ -----------\n"
+)
+_FOOTER_PARTS = ("waiting", "pending", "running", "held", "preempted")
+_CHARACTERS_PER_PIECE = 2**16
+_EXPLANATIONS_PER_PIECE = 20
+
+Row = tuple[Job, Member, Iterable[int]]
+"""A member, and those of the indices it stands for that were asked about."""
+
+
+async def llq(caller: Caller, api: Api) -> int:
+    try:
+        flags, operands = _COMMAND_LINE.parse(caller.arguments)
+        references = parse_ids([*flags.get("-j", ()), *operands])
+    except RefusalError as error:
+        _COMMAND_LINE.complain(caller, error.message)
+        return 1
+    if "--help" in flags:
+        caller.write(_COMMAND_LINE.help())
+        return 0
+    listing = _Listing(caller, api, flags, references)
+    if "-s" in flags:
+        await listing.explain()
+    elif "-l" in flags:
+        await listing.in_full()
+    else:
+        await listing.as_table()
+    listing.finish()
+    return 0
+
+
+class _Listing:
+    def __init__(
+        self, caller: Caller, api: Api, flags: dict[str, list[str]], references: list[Reference]
+    ) -> None:
+        self._caller, self._api = caller, api
+        self._named = {reference.job: reference.members for reference in references}
+        self._query = Query(tuple(self._named), tuple(flags.get("-u", ())))
+        self._classes = frozenset(flags.get("-c", ()))
+        # Scripts wait for a job by polling until llq no longer lists it.
+        self._with_ended = "-s" in flags
+        self._counts = Counter[str]()
+        self._piece: list[str] = []
+        self._room = _CHARACTERS_PER_PIECE
+
+    async def as_table(self) -> None:
+        server, header = self._api.server_name, _HEADER
+        minute, submitted = None, ""
+        async for job, member, numbers in self._rows():
+            if minute != job.submitted // 60:
+                minute, time = job.submitted // 60, self._caller.origin.local_time(job.submitted)
+                submitted = f"{time.month:2}/{time.day:<2} {time:%H:%M}"
+            state = state_of(member)
+            node = member.run.shares[0].node if member.run and member.ended is None else ""
+            rest = (
+                f"{job.owner.user:10} {submitted} {state.code:2} {DEFAULT_PRIORITY:3} "
+                f"{member.demand.queue:12} {node}"
+            ).rstrip()
+            for number in numbers:
+                step = f"{server}.{job.id}.{number}"
+                if self._add(f"{header}{step:24} {rest}\n", state.counted_as):
+                    await self._send()
+                header = ""
+        if self._counts:
+            self._piece.append("\n")
+
+    async def in_full(self) -> None:
+        server, origin = self._api.server_name, self._caller.origin
+        known: Job | None = None
+        programs: list[Program] = []
+        async for job, member, numbers in self._rows():
+            with suppress(RefusalError):  # The job can be forgotten while the listing is sent.
+                if job is not known:
+                    known, programs = job, (await self._api.details(job.id)).programs
+                program = programs[0 if job.array else member.index]
+                for number in numbers:
+                    text = long_listing(job, member, number, program, server, origin)
+                    if self._add(text, state_of(member).counted_as):
+                        await self._send()
+
+    async def explain(self) -> None:
+        asked = 0
+        async for job, member, numbers in self._rows():
+            state, message = state_of(member), None
+            for number in numbers:
+                if message is None:
+                    message = await self._why(Reference(job.id, indices.single(number)))
+                    asked += 1
+                    if asked % _EXPLANATIONS_PER_PIECE == 0:
+                        await self._send()
+                step = f"{self._api.server_name}.{job.id}.{number}"
+                text = (
+                    f"===== EVALUATIONS FOR JOB STEP {step} =====\n\n"
+                    f"Step state : {state.name}\n{message}\n\n"
+                )
+                if self._add(text, state.counted_as):
+                    await self._send()
+
+    def finish(self) -> None:
+        if not self._counts:
+            self._caller.write("llq: There is currently no job status to report.\n")
+            return
+        where = "query" if self._named or self._query.users or self._classes else "queue"
+        total = sum(self._counts[part] for part in _FOOTER_PARTS)
+        parts = ", ".join(f"{self._counts[part]} {part}" for part in _FOOTER_PARTS)
+        self._caller.write(f"{''.join(self._piece)}{total} job step(s) in {where}, {parts}\n")
+
+    async def _why(self, reference: Reference) -> str:
+        try:
+            return (await self._api.why(reference)).message
+        except RefusalError as error:
+            return error.message
+
+    async def _rows(self) -> AsyncIterator[Row]:
+        async for jobs in self._api.jobs(self._query):
+            for job in jobs:
+                if job.ended is None or self._with_ended:
+                    for row in self._rows_of(job):
+                        yield row
+
+    def _rows_of(self, job: Job) -> Iterator[Row]:
+        named = self._named.get(job.id)
+        # The engine goes on changing the list while a piece is sent.
+        for member in tuple(job.members):
+            if self._classes and member.demand.queue not in self._classes:
+                continue
+            if not named:
+                yield job, member, indices.each(member.group) if member.group else (member.index,)
+            elif chosen := indices.partition(member.indices, named)[0]:
+                yield job, member, indices.each(chosen)
+
+    def _add(self, text: str, counted_as: str) -> bool:
+        """Whether the piece is full."""
+        self._counts[counted_as] += 1
+        self._piece.append(text)
+        self._room -= len(text)
+        return self._room <= 0
+
+    async def _send(self) -> None:
+        self._caller.write("".join(self._piece))
+        self._piece, self._room = [], _CHARACTERS_PER_PIECE
+        await self._caller.flush()

@@ -1,0 +1,46 @@
+"""A member's state as LoadLeveler names it."""
+
+from msgspec import Struct
+
+from batchyard.model.job import Member, Reason, State
+from batchyard.model.request import Hold
+
+
+class StepState(Struct, frozen=True):
+    code: str
+    name: str
+    counted_as: str = ""
+    """Its part of `llq`'s footer. Steps that have ended are in none."""
+
+
+_IDLE = StepState("I", "Idle", "waiting")
+_NOT_QUEUED = StepState("NQ", "Not Queued", "held")
+_WAITING_FOR = {
+    Reason.START_TIME: StepState("D", "Deferred", "waiting"),
+    Reason.DEPENDENCY: _NOT_QUEUED,
+    Reason.DEPENDENCY_FAILED: _NOT_QUEUED,
+    Reason.ARRAY_LIMIT: _NOT_QUEUED,
+}
+_HELD_BY = {
+    Hold.USER: StepState("H", "User Hold", "held"),
+    Hold.SYSTEM: StepState("S", "System Hold", "held"),
+    Hold.USER | Hold.SYSTEM: StepState("HS", "User and System Hold", "held"),
+}
+_RUNNING = StepState("R", "Running", "running")
+_BEING_REMOVED = StepState("RP", "Remove Pending", "pending")
+_COMPLETED = StepState("C", "Completed")
+_REMOVED = StepState("RM", "Removed")
+_ENDED_AS = {
+    State.COMPLETED: _COMPLETED,
+    State.FAILED: _COMPLETED,
+    State.CANCELLED: StepState("CA", "Canceled"),
+    State.NOT_RUN: StepState("NR", "Not Run"),
+}
+
+
+def state_of(member: Member) -> StepState:
+    if member.ended is not None:
+        return _ENDED_AS.get(member.state, _REMOVED)
+    if member.run is not None:
+        return _BEING_REMOVED if member.run.stopping else _RUNNING
+    return _HELD_BY.get(member.holds) or _WAITING_FOR.get(member.reason, _IDLE)
