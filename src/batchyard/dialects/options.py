@@ -10,7 +10,7 @@ from batchyard.model import caps
 from batchyard.model.errors import RefusalError, suggestion
 
 _TYPOGRAPHIC_DASHES = tuple("\u2010\u2011\u2012\u2013\u2014\u2212")
-_PIECE = r"""(?s)(\s+)|'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)|([^\s'"\\]+|\\)|(.)"""
+_PIECE = r"""(?s)(\s+)|'([^']*)'|"([^"\\]*+(?:\\.[^"\\]*+)*)"|\\(.)|([^\s'"\\]+|\\)|(.)"""
 
 
 class Takes(Enum):

@@ -57,7 +57,7 @@ def read_script(path: str, data: bytes) -> Script:
     if not text.strip():
         raise RefusalError("the script is empty").at(path)
     # A directive that ends in a backslash goes on in the next line, whatever that starts with.
-    header = re.match(r"(?:[ \t]*#(?:PBS(?:.*\\[ \t]*\n)*+)?.*\n?|[^\S\n]*\n)*+", text)
+    header = re.match(r"(?:[ \t]*#(?:PBS(?:.*\\[ \t]*\n)*)?.*\n?|[^\S\n]*\n)*", text)
     return Script(path, lines + nul + payload, text, header.end() if header else 0)
 
 
