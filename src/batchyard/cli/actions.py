@@ -1,12 +1,16 @@
 """`cancel`, `hold` and `release`."""
 
+import click
+
 from batchyard.cli.connection import connect
-from batchyard.cli.selection import Ids, NamePattern, for_each, select
+from batchyard.cli.selection import choosing_jobs, for_each, select
 from batchyard.model.errors import Code, RefusalError
 from batchyard.model.references import Reference
 
 
-def cancel(ids: Ids = None, name: NamePattern = None) -> None:
+@click.command()
+@choosing_jobs
+def cancel(ids: tuple[str, ...], name: str | None) -> None:
     """End jobs, waiting or running.
 
     Returns at once; `batchyard wait` returns when their processes are gone.
@@ -32,7 +36,9 @@ def cancel(ids: Ids = None, name: NamePattern = None) -> None:
     for_each(sorted(references, key=lambda reference: -reference.job), cancel_one)
 
 
-def hold(ids: Ids = None, name: NamePattern = None) -> None:
+@click.command()
+@choosing_jobs
+def hold(ids: tuple[str, ...], name: str | None) -> None:
     """Keep waiting jobs from starting.
 
     \b
@@ -44,7 +50,9 @@ def hold(ids: Ids = None, name: NamePattern = None) -> None:
     for_each(select(session, ids, name), session.hold)
 
 
-def release(ids: Ids = None, name: NamePattern = None) -> None:
+@click.command()
+@choosing_jobs
+def release(ids: tuple[str, ...], name: str | None) -> None:
     """Let held jobs start.
 
     \b

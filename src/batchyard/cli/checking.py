@@ -1,14 +1,13 @@
 """`check`: reads scripts and configuration files with no server."""
 
-import os
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 from msgspec import json
 
 from batchyard.cli import descriptions
-from batchyard.cli.output import AsJson, moment, say, write_fields, write_json, write_lines
+from batchyard.cli.output import json_option, moment, say, write_fields, write_json, write_lines
 from batchyard.cli.records import Record, demand_record
 from batchyard.client.building import script_request
 from batchyard.client.options import Choices
@@ -17,6 +16,7 @@ from batchyard.model.errors import RefusalError
 from batchyard.model.quantities import format_duration
 from batchyard.model.request import JobRequest, Step
 from batchyard.model.text import printable
+from batchyard.settings.files import read_settings
 
 _KINDS = {
     "pbs": "a PBS job script",
@@ -27,13 +27,13 @@ _KINDS = {
 }
 
 
-def check(
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Job scripts, or settings (*.toml).")
-    ],
-    as_json: AsJson = False,
-) -> None:
-    """Read job scripts or settings, and print what was understood.
+@click.command()
+@click.argument(
+    "files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False)
+)
+@json_option
+def check(files: tuple[str, ...], as_json: bool) -> None:
+    """Print what is understood of job scripts, or of settings (*.toml).
 
     Needs no server, and runs nothing. Exits with status 1 if any file has an error.
 
@@ -52,26 +52,18 @@ def check(
     if as_json:
         write_json(reports)
     if any(report["error"] for report in reports):
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
 def _examine(path: str) -> Record:
     report: Record = {"file": printable(path), "kind": None, "error": None}
     try:
         if path.lower().endswith(".toml"):
-            return report | {"kind": "settings", "settings": _read_settings(path)}
+            return report | {"kind": "settings", "settings": read_settings(path)}
         request = script_request(path, (), Choices())
         return report | {"kind": request.dialect or "script", "job": _request_record(request)}
     except RefusalError as error:
         return report | {"error": printable(error.message)}
-
-
-def _read_settings(path: str) -> Mapping[str, Any]:
-    from batchyard.settings.files import read_settings
-
-    if not os.path.exists(path):  # An instance may go without the file, but this one was named.
-        raise RefusalError(f"cannot read {path}: No such file or directory")
-    return read_settings(path)
 
 
 def _request_record(request: JobRequest) -> Record:

@@ -3,18 +3,16 @@
 import shlex
 import signal
 
-from batchyard.cli.output import moment
 from batchyard.client import outcomes
 from batchyard.model import expressions, templates
 from batchyard.model.job import Job, State
 from batchyard.model.quantities import format_size
 from batchyard.model.request import Program, Shape, Spread
 from batchyard.model.text import counted, printable
-from batchyard.model.views import Explanation
 
 _ENDINGS = {
     State.CANCELLED: "was cancelled",
-    State.TIMEOUT: "reached its time limit",
+    State.TIMEOUT: "timed out",
     State.OUT_OF_MEMORY: "ran out of memory",
     State.NOT_RUN: "was not run",
     State.LOST: "was lost",
@@ -37,13 +35,9 @@ def describe_end(job: Job) -> str:
         elif run.exit_code:
             words += f" with status {run.exit_code}"
     message = outcomes.message(job)
+    if message.startswith("cancelled") and words == _ENDINGS[State.CANCELLED]:
+        return f"was {message}"
     return f"{words}: {message}" if message else words
-
-
-def describe_wait(explanation: Explanation) -> str:
-    text = f"job {explanation.job} is {explanation.state}: {explanation.message}"
-    start = moment(explanation.estimated_start)
-    return f"{text} (expected to start by {start})" if start else text
 
 
 def describe_shape(shape: Shape) -> str:

@@ -40,6 +40,7 @@ class Follower:
         before_writing: Callable[[], None] = lambda: None,
     ) -> None:
         self.found_a_file = False
+        self.last_error_output = b""
         self._session = session
         self._reference = reference
         self._offsets = offsets or {}
@@ -94,6 +95,8 @@ class Follower:
                     break
                 offset += len(data)
                 last = mixed and ended and offset >= facts.st_size and os.isatty(stream)
+                if stream == STDERR:
+                    self.last_error_output = data
                 self._before_writing()
                 write(data + b"\n" if last and not data.endswith(b"\n") else data, stream)
         self._offsets[output.path] = offset

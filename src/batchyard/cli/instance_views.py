@@ -2,15 +2,19 @@
 
 import time
 
+import click
+
 from batchyard.cli.connection import connect
-from batchyard.cli.output import AsJson, write_fields, write_json, write_table
+from batchyard.cli.output import json_option, write_fields, write_json, write_table
 from batchyard.client.session import Session, UnreachableError
 from batchyard.home import Home
 from batchyard.model.quantities import format_duration, format_size
 from batchyard.model.views import NodeView, QueueView
 
 
-def status(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
     """Show the instance's health, and which limits it enforces.
 
     Fails if no server is running.
@@ -38,7 +42,9 @@ def status(as_json: AsJson = False) -> None:
     )
 
 
-def nodes(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def nodes(as_json: bool) -> None:
     """List the nodes, with what is in use out of what they have."""
     found = connect().nodes()
     if as_json:
@@ -48,7 +54,9 @@ def nodes(as_json: AsJson = False) -> None:
         write_table(headings, map(_node_row, found))
 
 
-def queues(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def queues(as_json: bool) -> None:
     """List the queues, with their limits and job counts.
 
     The default queue is marked with a star.
@@ -61,7 +69,9 @@ def queues(as_json: AsJson = False) -> None:
         write_table(headings.split(), map(_queue_row, found))
 
 
-def config(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def config(as_json: bool) -> None:
     """Show each setting, where it comes from and what it overrides.
 
     Works without a server.

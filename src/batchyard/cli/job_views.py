@@ -1,15 +1,21 @@
 """`jobs`, `show` and `why`."""
 
 import time
-from typing import Annotated
 
-import typer
+import click
 
 from batchyard.cli import descriptions, records
 from batchyard.cli.connection import connect
-from batchyard.cli.output import AsJson, moment, write_fields, write_json, write_lines, write_table
+from batchyard.cli.output import (
+    json_option,
+    moment,
+    write_fields,
+    write_json,
+    write_lines,
+    write_table,
+)
 from batchyard.cli.records import Record
-from batchyard.cli.selection import Id
+from batchyard.cli.selection import complete_id
 from batchyard.client import outcomes
 from batchyard.client.outputs import Outputs
 from batchyard.model.job import UNFINISHED, WAITING, Job
@@ -21,16 +27,12 @@ from batchyard.model.views import Query
 _MOST_MEMBERS_SHOWN = 50
 
 
-def jobs(
-    ended_too: Annotated[bool, typer.Option("-a", "--all", help="Ended jobs too.")] = False,
-    users: Annotated[
-        list[str] | None, typer.Option("-u", "--user", metavar="USER", help="Only this user's.")
-    ] = None,
-    name: Annotated[
-        str, typer.Option("--name", metavar="GLOB", help="Only those whose names match.")
-    ] = "",
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.option("-a", "--all", "ended_too", is_flag=True, help="Ended jobs too.")
+@click.option("-u", "--user", "users", multiple=True, metavar="USER", help="Only this user's.")
+@click.option("--name", default="", metavar="GLOB", help="Only those whose names match.")
+@json_option
+def jobs(ended_too: bool, users: tuple[str, ...], name: str, as_json: bool) -> None:
     """List the jobs that wait or run.
 
     \b
@@ -39,7 +41,7 @@ def jobs(
       batchyard jobs --json | jq '.[] | select(.state == "held") | .id'
     """
     query = Query(
-        users=tuple(map(printable, users or ())),
+        users=tuple(map(printable, users)),
         name=printable(name),
         ended_since=0 if ended_too else None,
     )
@@ -51,7 +53,10 @@ def jobs(
         write_table(headings, (_job_row(job, records.job_summary(job, now)) for job in found))
 
 
-def show(id: Id, as_json: AsJson = False) -> None:
+@click.command()
+@click.argument("id", shell_complete=complete_id)
+@json_option
+def show(id: str, as_json: bool) -> None:
     """Show all about one job, live or ended.
 
     \b
@@ -78,7 +83,10 @@ def show(id: Id, as_json: AsJson = False) -> None:
             write_lines([f"and {rest:,} more; --json lists them all"])
 
 
-def why(id: Id, as_json: AsJson = False) -> None:
+@click.command()
+@click.argument("id", shell_complete=complete_id)
+@json_option
+def why(id: str, as_json: bool) -> None:
     """Say why a job waits, or how it ended.
 
     \b
@@ -89,7 +97,7 @@ def why(id: Id, as_json: AsJson = False) -> None:
     if as_json:
         write_json(records.explanation_record(explanation))
     else:
-        write_lines([printable(descriptions.describe_wait(explanation))])
+        write_lines([printable(explanation.message)])
 
 
 def _job_row(job: Job, record: Record) -> tuple[object, ...]:

@@ -2,9 +2,8 @@
 
 import os
 import shlex
-from typing import Annotated
 
-import typer
+import click
 
 from batchyard.cli.connection import connect
 from batchyard.cli.output import say, write_lines
@@ -18,25 +17,17 @@ from batchyard.model.text import counted, printable
 from batchyard.protocol.requests import Declare
 
 
+@click.command()
+@click.option("--cpus", type=int, metavar="N", help="CPUs of each node.")
+@click.option("--memory", metavar="SIZE", help="Memory of each node, as in 64G.")
+@click.option("--gpus", type=int, metavar="N", help="GPUs of each node.")
+@click.option("--nodes", type=int, metavar="N", help="Make N nodes on this host: node1, node2...")
+@click.option("--queue", "queues", multiple=True, metavar="NAME", help="A queue; may be repeated.")
+@click.option("--shared", is_flag=True, help="As root: serve every user, under their own accounts.")
+@click.option("--install", is_flag=True, help="Make it a systemd service.")
+@click.option("--foreground", is_flag=True, help="Stay, and restart daemons that die, until TERM.")
 def up(
-    cpus: Annotated[int | None, typer.Option(metavar="N", help="CPUs of each node.")] = None,
-    memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Memory of each node, as in 64G.")
-    ] = None,
-    gpus: Annotated[int | None, typer.Option(metavar="N", help="GPUs of each node.")] = None,
-    nodes: Annotated[
-        int | None, typer.Option(metavar="N", help="Make N nodes on this host: node1, node2...")
-    ] = None,
-    queues: Annotated[
-        list[str] | None, typer.Option("--queue", metavar="NAME", help="A queue; may be repeated.")
-    ] = None,
-    shared: Annotated[
-        bool, typer.Option("--shared", help="Serve every user, under their own accounts (root).")
-    ] = False,
-    install: Annotated[bool, typer.Option("--install", help="Make it a systemd service.")] = False,
-    foreground: Annotated[
-        bool, typer.Option("--foreground", help="Stay, and restart daemons that die, until TERM.")
-    ] = False,
+    queues: tuple[str, ...], shared: bool, install: bool, foreground: bool, **hardware: object
 ) -> None:
     """Start whatever part of the instance is not running.
 
@@ -52,20 +43,20 @@ def up(
     from batchyard.instance import control
 
     if install and foreground:
-        raise typer.BadParameter("--install and --foreground cannot be used together")
-    chosen = read_options({"cpus": cpus, "memory": memory, "gpus": gpus, "nodes": nodes}, "--")
+        raise click.UsageError("--install and --foreground cannot be used together")
+    chosen = read_options(hardware, "--")
     declaration = Declare(
         cpus=chosen.cpus,
         memory=chosen.memory,
         gpus=chosen.gpus,
         nodes=chosen.nodes,
-        queues=tuple(map(printable, queues or ())),
+        queues=tuple(map(printable, queues)),
     )
     home = Home(SHARED_HOME) if shared and not os.environ.get("BATCHYARD_HOME") else Home.find()
     if install:
         from batchyard.instance import service
 
-        write_lines([service.install(home, declaration)])
+        write_lines([service.install(home, declaration, shared)])
         return
     control.up(home, declaration, shared)
     _announce(home)
@@ -73,11 +64,9 @@ def up(
         control.supervise(home)
 
 
-def down(
-    kill: Annotated[
-        bool, typer.Option("--kill", help="End running jobs too, and leave no process behind.")
-    ] = False,
-) -> None:
+@click.command()
+@click.option("--kill", is_flag=True, help="End running jobs too, and leave no process behind.")
+def down(kill: bool) -> None:
     """Stop the daemons.
 
     Running jobs carry on, and the next `up` records how they ended. Waiting jobs are kept.
@@ -87,6 +76,7 @@ def down(
     control.down(Home.find(), kill)
 
 
+@click.command()
 def env() -> None:
     """Print the shell lines that put the classic commands on PATH.
 
@@ -108,6 +98,7 @@ def env() -> None:
     write_lines(lines)
 
 
+@click.command()
 def reload() -> None:
     """Read the configuration files again.
 

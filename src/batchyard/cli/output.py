@@ -4,15 +4,14 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Annotated
 
-import typer
+import click
 from msgspec import json
 
 from batchyard.model.text import printable, to_bytes
 
 STDOUT, STDERR = 1, 2
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 _MOST_ROWS_FOR_RICH = 300  # It draws about a thousand rows a second.
 _STYLE_OF_STATE = {
     **dict.fromkeys(("running", "mixed", "full"), "cyan"),

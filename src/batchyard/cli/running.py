@@ -4,16 +4,12 @@ import signal
 import time
 from contextlib import suppress
 
-import typer
-
 from batchyard.cli.connection import connect
-from batchyard.cli.descriptions import describe_wait
 from batchyard.cli.following import Follower, earlier_output
 from batchyard.cli.output import say
 from batchyard.cli.progress import ArrayProgress
-from batchyard.cli.submitting import taking_a_job
+from batchyard.cli.submitting import submission_command
 from batchyard.cli.watching import following, how_it_ended
-from batchyard.client import outcomes
 from batchyard.client.building import with_outputs_in
 from batchyard.client.preflight import check_launch
 from batchyard.client.session import Session, UnreachableError
@@ -27,7 +23,7 @@ from batchyard.model.request import JobRequest
 _SUBMISSION_PATIENCE = 30.0
 
 
-@taking_a_job
+@submission_command
 def run(request: JobRequest) -> None:
     """Run a job, show its output, and exit with its status.
 
@@ -55,12 +51,9 @@ def run(request: JobRequest) -> None:
     except (BrokenPipeError, UnreachableError, RefusalError):
         say(f"job {reference} is left as it is; see `batchyard logs -f {reference}`")
         raise
-    plain_exit = job.state is State.FAILED and job.array is None and len(job.members) == 1
-    if job.state is not State.COMPLETED and (not plain_exit or _needs_words(job)):
-        say(how_it_ended(session, reference))
     if interruption.signal:
-        raise typer.Exit(128 + interruption.signal)
-    raise typer.Exit(0 if job.state is State.COMPLETED else job.status or 1)
+        raise SystemExit(128 + interruption.signal)
+    raise SystemExit(0 if job.state is State.COMPLETED else job.status or 1)
 
 
 class _Interruption:
@@ -98,7 +91,7 @@ class _Explainer:
             explanation = self._session.why(self._reference)
             if explanation.state in WAITING and explanation.reason is not self._reason:
                 self._reason = explanation.reason
-                return describe_wait(explanation)
+                return explanation.message
         return ""
 
 
@@ -118,10 +111,16 @@ def _attend(
                 progress.hide()
                 say(news)
             progress.show(job)
+    if _needs_words(job, follower.last_error_output):
+        say(how_it_ended(session, reference))
     return job
 
 
-def _needs_words(job: Job) -> bool:
-    """A program that exits with a status of its own has said what it wanted to."""
-    ending = job.members[0].run
-    return bool(outcomes.message(job)) or ending is None or not ending.exit_code
+def _needs_words(job: Job, already_shown: bytes) -> bool:
+    if job.state is State.COMPLETED or job.array or len(job.members) > 1:
+        return job.state is not State.COMPLETED
+    member = job.members[0]
+    if member.message:  # The keeper writes some messages into the job's own error file.
+        return member.message.encode() not in already_shown
+    # A program that exits with a status of its own has said what it wanted to.
+    return job.state is not State.FAILED or member.run is None or not member.run.exit_code

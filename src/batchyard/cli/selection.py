@@ -1,9 +1,8 @@
 """Which jobs a command acts on."""
 
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Sequence
 
-import typer
+import click
 
 from batchyard.cli.output import say
 from batchyard.client.caller import user_name
@@ -15,32 +14,27 @@ from batchyard.model.text import printable
 from batchyard.model.views import Query
 
 
-def _complete_id(incomplete: str) -> list[tuple[str, str]]:
+def complete_id(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     try:
         jobs = Session(Home.find(), patience=0).jobs(Query(users=(user_name(),)))
     except (UnreachableError, RefusalError):
         return []
-    return [(str(job.id), job.name) for job in jobs if str(job.id).startswith(incomplete)]
+    return [str(job.id) for job in jobs if str(job.id).startswith(typed)]
 
 
-_ID_HELP = "A job such as 42, or members of one: 42_3, '42_[1-5]'."
-Id = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_complete_id)]
-Ids = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="[ID]...", help=_ID_HELP, autocompletion=_complete_id),
-]
-NamePattern = Annotated[
-    str | None,
-    typer.Option("--name", metavar="GLOB", help="Your own jobs whose names match, as in 'fit-*'."),
-]
+def choosing_jobs(function: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the `ids` and `name` that `select` takes."""
+    ids = click.argument("ids", nargs=-1, metavar="[ID]...", shell_complete=complete_id)
+    name = click.option("--name", metavar="GLOB", help="Your own jobs whose names match.")
+    return ids(name(function))
 
 
 def select(
-    session: Session, ids: list[str] | None, pattern: str | None, *, ended_too: bool = False
+    session: Session, ids: Sequence[str], pattern: str | None, *, ended_too: bool = False
 ) -> list[Reference]:
     if not ids and not pattern:
-        raise typer.BadParameter("name the jobs by id or with --name")
-    references = [parse_reference(text) for text in ids or ()]
+        raise click.UsageError("name the jobs by id or with --name")
+    references = [parse_reference(text) for text in ids]
     if pattern:
         query = Query(
             users=(user_name(),), name=printable(pattern), ended_since=0 if ended_too else None
@@ -62,4 +56,4 @@ def for_each(references: list[Reference], act: Callable[[Reference], bool | None
             say(error.message)
             failed = True
     if failed:
-        raise typer.Exit(1)
+        raise SystemExit(1)

@@ -1,11 +1,10 @@
 """`submit`, and the options that it shares with `run`."""
 
-import inspect
 import os
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from batchyard.cli.connection import connect
 from batchyard.cli.output import STDERR, say, write_lines
@@ -18,65 +17,64 @@ from batchyard.model.errors import RefusalError
 from batchyard.model.request import JobRequest
 from batchyard.model.text import to_bytes
 
-_Text = str | None
-_Count = int | None
-_Texts = list[str] | None
-_OPTIONS: dict[str, tuple[object, str, str, str]] = {
-    "cpus": (_Count, "-c --cpus", "N", "CPUs on each node."),
-    "memory": (_Text, "-m --memory", "SIZE", "Memory on each node, as in 512M or 4G."),
-    "gpus": (_Count, "-g --gpus", "N", "GPUs on each node."),
-    "nodes": (_Count, "-N --nodes", "N", "How many nodes. The job starts on the first."),
-    "resources": (_Texts, "-r --resource", "NAME[=N]", "A counted resource of each node."),
-    "time": (_Text, "-t --time", "TIME", "The wall-time limit, as in 90s, 1h30m or 2d."),
-    "queue": (_Text, "-q --queue", "NAME", "The queue."),
-    "account": (_Text, "--account", "NAME", "The project to charge."),
-    "name": (_Text, "-n --name", "NAME", "The job's name."),
-    "array": (_Text, "-a --array", "RANGE", "Run once per index: 1-100, 0-20:5, 1,3 or 1-99%4."),
-    "after": (
-        _Texts,
-        "--after",
-        "ID",
-        "Start after that job succeeds; or any:ID, failed:ID, started:ID.",
-    ),
-    "hold": (bool, "--hold", "", "Do not start until `batchyard release`."),
-    "begin": (_Text, "--begin", "WHEN", "Not before +2h, 18:30 or 2031-05-01T08:00."),
-    "output": (_Text, "-o --output", "PATH", "The output file. {job} and {index} are filled in."),
-    "error": (_Text, "-e --error", "PATH", "A file of its own for standard error."),
-    "cwd": (_Text, "-C --cwd", "DIRECTORY", "Where the job starts."),
-    "env": (_Texts, "--env", "NAME=VALUE", "One more environment variable."),
-}
-_Operands = Annotated[
-    _Texts,
-    typer.Argument(metavar="SCRIPT | -- COMMAND", hidden=True),
-]
+_FILE = click.Path(readable=False)  # For completion; the checks come later, with better messages.
 
 
-def taking_a_job(function: Callable[[JobRequest], None]) -> Callable[..., None]:
-    """Gives a command the options of a submission, and hands it the request that they make."""
+class _Submission(click.Command):
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["[OPTIONS] (SCRIPT [ARGUMENT]... | -- COMMAND...)"]
 
-    def command(context: typer.Context, operands: list[str] | None, **options: Any) -> None:
-        function(_request(operands or [], context.meta["typed"], options))
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Keeps `--` among the operands, since it tells a command from a script."""
+        typed = ctx.meta["typed"] = tuple(args)
+        if "--" in args:
+            position = args.index("--")
+            args = [*args[:position], "--", *args[position:]]
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = "" if "--" in typed else "\nThe job's own options go after --."
+            raise click.UsageError(error.format_message() + hint, ctx) from None
 
-    annotations: dict[str, Any] = {"context": typer.Context, "operands": _Operands}
-    for name, (kind, spellings, metavar, help_text) in _OPTIONS.items():
-        option = typer.Option(*spellings.split(), metavar=metavar or None, help=help_text)
-        annotations[name] = Annotated[kind, option]
-    command.__doc__, command.__annotations__ = function.__doc__, annotations
-    command.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=False if name == "hold" else None,
-                annotation=annotation,
-            )
-            for name, annotation in annotations.items()
-        ]
+
+def _option(spellings: str, metavar: str, help_text: str, **settings: Any) -> click.Option:
+    return click.Option(spellings.split(), metavar=metavar, help=help_text, **settings)
+
+
+_PARAMETERS = (
+    click.Argument(["operands"], nargs=-1, type=_FILE),
+    _option("-c --cpus", "N", "CPUs on each node.", type=int),
+    _option("-m --memory", "SIZE", "Memory on each node, as in 512M or 4G."),
+    _option("-g --gpus", "N", "GPUs on each node.", type=int),
+    _option("-N --nodes", "N", "How many nodes. The job starts on the first.", type=int),
+    _option("-r --resource resources", "NAME[=N]", "A node's counted resource.", multiple=True),
+    _option("-t --time", "TIME", "The wall-time limit, as in 90s, 1h30m or 2d."),
+    _option("-q --queue", "NAME", "The queue."),
+    _option("--account", "NAME", "The project to charge."),
+    _option("-n --name", "NAME", "The job's name."),
+    _option("-a --array", "RANGE", "Run for each $BATCHYARD_ARRAY_INDEX: 1-100, 0-20:5 or 1-99%4."),
+    _option("--after", "ID", "Wait for its success; or any:, failed:, started:ID.", multiple=True),
+    click.Option(["--hold"], is_flag=True, help="Do not start until `batchyard release`."),
+    _option("--begin", "WHEN", "Not before +2h, 18:30 or 2031-05-01T08:00."),
+    _option("-o --output", "PATH", "The output file. {job} and {index} are filled in.", type=_FILE),
+    _option("-e --error", "PATH", "A file of its own for standard error.", type=_FILE),
+    _option("-C --cwd", "DIRECTORY", "Where the job starts.", type=_FILE),
+    _option("--env", "NAME=VALUE", "One more environment variable.", multiple=True),
+)
+
+
+def submission_command(function: Callable[[JobRequest], None]) -> click.Command:
+    """A command with the options of a submission, which is handed the request that they make."""
+
+    def callback(operands: tuple[str, ...], **options: Any) -> None:
+        function(_request(operands, click.get_current_context().meta["typed"], options))
+
+    return _Submission(
+        function.__name__, callback=callback, params=list(_PARAMETERS), help=function.__doc__
     )
-    return command
 
 
-@taking_a_job
+@submission_command
 def submit(request: JobRequest) -> None:
     """Queue a script or a command, and print the job's id.
 
@@ -96,14 +94,16 @@ def submit(request: JobRequest) -> None:
     write_lines([str(connect().submit(request))])
 
 
-def _request(operands: list[str], typed: list[str], options: dict[str, Any]) -> JobRequest:
-    options["env"] = dict(map(_assignment, options["env"] or ()))
+def _request(
+    operands: tuple[str, ...], typed: tuple[str, ...], options: dict[str, Any]
+) -> JobRequest:
+    options["env"] = dict(map(_assignment, options["env"]))
     choices = read_options(options, prefix="--")
     words = list(operands)
     if "--" in words:
         words.remove("--")
     if not words:
-        raise typer.BadParameter("give a script, or a command after --")
+        raise click.UsageError("give a script, or a command after --")
     if operands[0] == "--" or _is_command(operands, typed):
         return building.command_request(building.encode_command(words), choices)
     request = building.script_request(words[0], tuple(map(to_bytes, words[1:])), choices)
@@ -113,7 +113,7 @@ def _request(operands: list[str], typed: list[str], options: dict[str, Any]) -> 
     return request
 
 
-def _is_command(operands: list[str], typed: list[str]) -> bool:
+def _is_command(operands: tuple[str, ...], typed: tuple[str, ...]) -> bool:
     """Without `--`, a program still counts as a command if no option could be meant for it."""
     first = operands[0]
     if os.path.isfile(first) and os.access(first, os.R_OK):

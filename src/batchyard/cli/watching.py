@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Annotated
 
-import typer
+import click
 
 from batchyard.cli.connection import connect, through_outages
 from batchyard.cli.descriptions import describe_end
 from batchyard.cli.following import Follower
 from batchyard.cli.output import say
 from batchyard.cli.progress import ArrayProgress
-from batchyard.cli.selection import Ids, NamePattern, for_each, select
+from batchyard.cli.selection import choosing_jobs, for_each, select
 from batchyard.client import outcomes
 from batchyard.client.caller import user_name
 from batchyard.client.session import Session
@@ -25,14 +24,10 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
 _TIMED_OUT = 124  # As timeout(1).
 
 
-def wait(
-    ids: Ids = None,
-    name: NamePattern = None,
-    timeout: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Give up with status 124 after, say, 90s or 2h."),
-    ] = None,
-) -> None:
+@click.command()
+@choosing_jobs
+@click.option("--timeout", metavar="TIME", help="Give up with status 124 after, say, 90s or 2h.")
+def wait(ids: tuple[str, ...], name: str | None, timeout: str | None) -> None:
     """Wait for jobs to end, and fail if any of them did.
 
     With no id or name, waits for all of your unfinished jobs.
@@ -51,13 +46,10 @@ def wait(
     for_each(references, lambda reference: _wait_for(session, reference, deadline))
 
 
-def logs(
-    ids: Ids = None,
-    name: NamePattern = None,
-    follow: Annotated[
-        bool, typer.Option("-f", "--follow", help="Keep printing until the job ends.")
-    ] = False,
-) -> None:
+@click.command()
+@choosing_jobs
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the job ends.")
+def logs(ids: tuple[str, ...], name: str | None, follow: bool) -> None:
     """Print what jobs have written, wherever their output goes.
 
     A job's separate error file goes to standard error.
@@ -126,7 +118,7 @@ def _wait_for(session: Session, reference: Reference, deadline: float | None) ->
             job = through_outages(session, look, overdue)
     if job.ended is None:
         say(f"gave up waiting: job {reference} is still {job.state}")
-        raise typer.Exit(_TIMED_OUT)
+        raise SystemExit(_TIMED_OUT)
     if job.state is not State.COMPLETED:
         say(how_it_ended(session, reference))
     return job.state is State.COMPLETED
