@@ -105,8 +105,8 @@ class Choices(dict[str, Choice]):
 
     def add_directives(self, script: Script, prefix: str = PREFIX) -> None:
         total = 0
-        for line, text in _directives(script, prefix):
-            total += len(text) + 1
+        for line, text, length in _directives(script, prefix):
+            total += length
             try:
                 caps.enforce(total, caps.DIRECTIVE_BYTES, "the length of all directives")
                 options, stray = OPTIONS.parse(split_directive(text))
@@ -131,7 +131,8 @@ class Choices(dict[str, Choice]):
         self.notes.append(choice.remark(text))
 
 
-def _directives(script: Script, prefix: str) -> Iterator[tuple[int, str]]:
+def _directives(script: Script, prefix: str) -> Iterator[tuple[int, str, int]]:
+    """Each one's line, text and length as written. One that passes the cap is not read further."""
     lines = script.header_lines() if prefix == PREFIX else script.lines()
     for number, line in lines if prefix else ():
         if not line.startswith(prefix):
@@ -141,12 +142,14 @@ def _directives(script: Script, prefix: str) -> Iterator[tuple[int, str]]:
         pieces = [line.removeprefix(prefix)]
         if prefix == PREFIX and (pieces[0][:1].isalnum() or pieces[0][:1] == "_"):
             continue  # A comment such as `#PBS_O_WORKDIR is ...`.
-        while pieces[-1].endswith("\\"):
+        length = len(line)
+        while pieces[-1].endswith("\\") and length <= caps.DIRECTIVE_BYTES:
             before = pieces.pop()[:-1].rstrip()
             after = next(lines, (0, ""))[1].removeprefix(prefix).lstrip()
             in_a_list = before.endswith(_LIST_MARKS) or after.startswith(_LIST_MARKS)
             pieces += before, "" if in_a_list else " ", after
-        yield number, "".join(pieces)
+            length += len(after) + 1
+        yield number, "".join(pieces), length
 
 
 def _explain_stray(word: str, after_an_option: bool) -> str:

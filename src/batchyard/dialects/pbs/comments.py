@@ -8,9 +8,8 @@ from batchyard.dialects.pbs.entries import Entry
 from batchyard.dialects.pbs.placement import exec_vnode
 from batchyard.model import indices
 from batchyard.model.errors import RefusalError
-from batchyard.model.job import Job, Member, Reason, State
+from batchyard.model.job import Reason, State
 from batchyard.model.references import Reference
-from batchyard.model.request import Demand
 
 _NEVER = "Can Never Run: "
 _WAITING = {
@@ -36,44 +35,31 @@ _NEVER_STARTED = {
 }
 
 
-class Comments:
-    """For one listing."""
-
-    def __init__(self, api: Api, origin: Origin) -> None:
-        self._api = api
-        self._origin = origin
-        self._never_fits: dict[Demand, str] = {}
-
-    async def of(self, entry: Entry) -> str:
-        job, member, index, _ = entry
+async def comment_of(entry: Entry, api: Api, origin: Origin) -> str:
+    job, member, index, _ = entry
+    if member is None:
+        if job.array and job.array.started is not None:
+            began = _moment(job.array.started, origin)
+            return f"Job Array Began at {began}{_ENDINGS.get(job.state, '')}"
+        member = next((member for member in job.members if member.ended is None), None)
         if member is None:
-            if job.array and job.array.started is not None:
-                ending = _ENDINGS.get(job.state, "")
-                return f"Job Array Began at {self._moment(job.array.started)}{ending}"
-            member = next((member for member in job.members if member.ended is None), None)
-            if member is None:
-                return _NEVER_STARTED.get(job.state, "")
-        cause = f": {member.message}" if member.message else ""
-        if member.run is not None:
-            where = exec_vnode(member.demand.shape, member.run)
-            ending = _ENDINGS.get(member.state, "")
-            if member.state not in (State.FAILED, State.LOST):
-                cause = ""
-            return f"Job run at {self._moment(member.run.started)} on {where}{ending}{cause}"
-        if member.ended is not None:
-            return _NEVER_STARTED.get(member.state, "Job failed") + cause
-        if member.reason is Reason.NEVER_FITS:
-            return await self._explain_never_fits(job, member, index)
-        return _WAITING.get(member.reason, "")
+            return _NEVER_STARTED.get(job.state, "")
+    cause = f": {member.message}" if member.message else ""
+    if member.run is not None:
+        when, where = (
+            _moment(member.run.started, origin),
+            exec_vnode(member.demand.shape, member.run),
+        )
+        cause = cause if member.state in (State.FAILED, State.LOST) else ""
+        return f"Job run at {when} on {where}{_ENDINGS.get(member.state, '')}{cause}"
+    if member.ended is not None:
+        return _NEVER_STARTED.get(member.state, "Job failed") + cause
+    if member.reason is Reason.NEVER_FITS:
+        with suppress(RefusalError):  # It has gone since the listing began.
+            why = await api.why(Reference(job.id, () if index is None else indices.single(index)))
+            return _NEVER + why.message.rpartition("can never run: ")[2]
+    return _WAITING.get(member.reason, "")
 
-    async def _explain_never_fits(self, job: Job, member: Member, index: int | None) -> str:
-        if member.demand not in self._never_fits:
-            reference = Reference(job.id, () if index is None else indices.single(index))
-            with suppress(RefusalError):  # It has gone since the listing began.
-                explanation = await self._api.why(reference)
-                if explanation.reason is Reason.NEVER_FITS:
-                    self._never_fits[member.demand] = _NEVER + explanation.message
-        return self._never_fits.get(member.demand, _WAITING[Reason.NEVER_FITS])
 
-    def _moment(self, timestamp: float) -> str:
-        return self._origin.local_time(timestamp).strftime("%a %b %d at %H:%M")
+def _moment(timestamp: float, origin: Origin) -> str:
+    return origin.local_time(timestamp).strftime("%a %b %d at %H:%M")

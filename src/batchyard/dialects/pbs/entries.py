@@ -14,8 +14,9 @@ A plain tuple, since a listing makes one for every job.
 
 _WAITING_LETTERS = {Reason.DEPENDENCY: "H", Reason.DEPENDENCY_FAILED: "H", Reason.START_TIME: "W"}
 _QUEUED, _HELD = State.QUEUED, State.HELD
-_SIGNAL_BASE, _TERMINATED, _LAUNCH_FAILED = 256, 271, -1
-_KILLED = {State.TIMEOUT: -29, State.OUT_OF_MEMORY: -27, State.LOST: -4}
+LAUNCH_FAILED, LOST = -1, -4
+_SIGNAL_BASE, _TERMINATED = 256, 271
+_KILLED = {State.TIMEOUT: -29, State.OUT_OF_MEMORY: -27, State.LOST: LOST}
 
 
 def entries_of(jobs: Iterable[Job], subjobs: bool) -> Iterator[Entry]:
@@ -62,7 +63,7 @@ def exit_status(job: Job, member: Member | None) -> int | None:
     if member.ended is None:
         return None
     if member.reason is Reason.LAUNCH_FAILED:
-        return _LAUNCH_FAILED
+        return LAUNCH_FAILED
     if member.run is None:
         return None
     if member.state in _KILLED:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.pbs import errors
-from batchyard.dialects.pbs.comments import Comments
+from batchyard.dialects.pbs.comments import comment_of
 from batchyard.dialects.pbs.entries import Entry, entries_of, member_entries
 from batchyard.dialects.pbs.errors import PbsError
 from batchyard.dialects.pbs.job_attributes import job_attributes
@@ -25,7 +25,7 @@ _LONG_ITEMS_PER_PIECE = 25
 
 
 async def show_jobs(caller: Caller, api: Api, given: dict[str, str], operands: list[str]) -> int:
-    listing = _Listing(caller, api, given)
+    listing = _Listing(caller, api, given, may_repeat=len(operands) > 1)
     status = 0
     for operand in dict.fromkeys(operands or [""]):
         try:
@@ -38,7 +38,7 @@ async def show_jobs(caller: Caller, api: Api, given: dict[str, str], operands: l
 
 
 class _Listing:
-    def __init__(self, caller: Caller, api: Api, given: dict[str, str]) -> None:
+    def __init__(self, caller: Caller, api: Api, given: dict[str, str], may_repeat: bool) -> None:
         self._caller, self._api, self._given = caller, api, given
         self._server = server = api.server_name
         self._history = "-x" in given or "-H" in given
@@ -47,7 +47,6 @@ class _Listing:
             user.partition("@")[0] for user in given.get("-u", "").split(",") if user
         )
         self._states = "".join(_STATE_FILTERS.get(option, "") for option in given)
-        self._comments = Comments(api, caller.origin)
         wide, now = "-w" in given, caller.origin.now
         self._table: AlternateTable | DefaultTable = DefaultTable(server, wide)
         if any(option in given for option in _ALTERNATE):
@@ -57,9 +56,9 @@ class _Listing:
         if "-f" in given and not given.keys() & {"-a", "-n", "-s"}:
             form = given.get("-F", "").lower()
             self._long = LongForm("Job Id", form, wide or "-1" in given, server, now)
-        self._piece = _LONG_ITEMS_PER_PIECE if self._long else _ROWS_PER_PIECE
+        self._piece = _LONG_ITEMS_PER_PIECE if self._long or "-s" in given else _ROWS_PER_PIECE
         self._work = 0
-        self._shown: set[str] = set()
+        self._shown = set[str]() if may_repeat else None
         self._details: tuple[int, Details] | None = None
 
     async def add_operand(self, operand: str) -> int:
@@ -133,15 +132,16 @@ class _Listing:
             hosts = exec_host(member.demand.shape, member.run) if member and member.run else NOTHING
             text, before = before + hosts, "\n   "
         if "-s" in self._given:
-            text += before + (await self._comments.of(entry) or NOTHING)
+            text += before + (await comment_of(entry, self._api, self._caller.origin) or NOTHING)
         return text
 
     async def _long_item(self, form: LongForm, entry: Entry) -> str:
         job, member, index, _ = entry
         name = job_id(job.id, self._server, index if member else WHOLE_ARRAY)
-        if name in self._shown:  # JSON must not repeat a key.
-            return ""
-        self._shown.add(name)
+        if self._shown is not None:
+            if name in self._shown:  # JSON must not repeat a key.
+                return ""
+            self._shown.add(name)
         if self._details is None or self._details[0] != job.id:
             try:
                 self._details = job.id, await self._api.details(job.id)
@@ -149,7 +149,8 @@ class _Listing:
                 if error.code is Code.UNKNOWN_JOB:
                     return ""  # Its history ran out during the listing.
                 raise
-        comment, origin = await self._comments.of(entry), self._caller.origin
+        origin = self._caller.origin
+        comment = await comment_of(entry, self._api, origin)
         return form.item(
             name, job_attributes(entry, self._details[1], comment, self._server, origin)
         )

@@ -11,6 +11,7 @@ Attributes = Mapping[str, str | int | Mapping[str, str | int]]
 FORMATS = ("json", "dsv")
 _COLUMNS = 79
 _TAB_COLUMNS = 8
+_VARIABLE_ESCAPES = (*((mark, f"\\{mark}") for mark in "\\,'\""), ("\n", "\\n"), ("\0", ","))
 _COLLECTIONS = {"Job Id": "Jobs", "Queue": "Queue", "Server": "Server"}
 
 
@@ -75,8 +76,10 @@ def _flat(attributes: Attributes) -> Iterator[tuple[str, str]]:
         if isinstance(value, str | int):
             yield name, printable(str(value))
         elif name == "Variable_List":
-            pairs = (re.sub(r"""([,'"\\])""", r"\\\1", f"{key}={value[key]}") for key in value)
-            yield name, printable(",".join(pairs).replace("\n", "\\n"))
+            text = "\0".join([f"{key}={value[key]}" for key in value])
+            for plain, escaped in _VARIABLE_ESCAPES:
+                text = text.replace(plain, escaped)
+            yield name, printable(text)
         else:
             yield from ((f"{name}.{key}", printable(str(value[key]))) for key in value)
 

@@ -4,7 +4,7 @@ from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.options import UsageError
 from batchyard.dialects.pbs import errors
 from batchyard.dialects.pbs.choices import OPTIONS, PRIVATE
-from batchyard.dialects.pbs.entries import exit_status
+from batchyard.dialects.pbs.entries import LAUNCH_FAILED, LOST, exit_status
 from batchyard.dialects.pbs.errors import PbsError
 from batchyard.dialects.pbs.names import WHOLE_ARRAY, check_server, job_id
 from batchyard.dialects.pbs.reporting import describe_command
@@ -83,7 +83,7 @@ async def _wait(caller: Caller, api: Api, job_number: int, name: str) -> int:
     status = exit_status(job, member)
     if job.state is State.CANCELLED:
         caller.write_error(f"qsub: Job {name} was deleted\n")
-    elif status is None or (member and member.status is None):
+    elif status is None or (member and status in (LAUNCH_FAILED, LOST)):
         cause = f": {member.message}" if member and member.message else ""
         caller.write_error(f"qsub: Job {name} was aborted{cause}\n")
     else:
