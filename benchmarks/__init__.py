@@ -1,0 +1,1 @@
+"""Measures Batchyard beside a private Slurm and the machine's floors: `python -m benchmarks`."""
