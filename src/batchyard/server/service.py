@@ -114,14 +114,15 @@ class Service:
 
     async def job(self, reference: Reference, ended_members: bool = False) -> Job:
         history = self.core.synced_history()
-        job = Explainer(self.core.engine, time.time()).with_reasons(self._find(reference))
+        job = self._find(reference)
         if reference.members:
             job = history.with_ended_members(job, reference.members)
             job = replace(job, members=arrays.narrowed(job, reference.members))
             if not job.members:
                 raise _unknown(reference)
-        elif ended_members:
-            job = await history.with_all_members(job)
+        job = Explainer(self.core.engine, time.time()).with_reasons(job)
+        if ended_members and not reference.members:
+            return await history.with_all_members(job)
         return job
 
     async def details(self, job: int) -> Details:
