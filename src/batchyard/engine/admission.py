@@ -9,7 +9,7 @@ from batchyard.model.errors import Code, RefusalError, suggestion
 from batchyard.model.expressions import THIS_JOB, After, Expression, NodeIs, leaves
 from batchyard.model.quantities import format_duration
 from batchyard.model.request import Demand, JobRequest, Shape, Step
-from batchyard.model.settings import Settings
+from batchyard.model.settings import TOKENS, Settings
 
 _LAST_MOMENT = 253_370_764_800  # The year 9999, where dates can no longer be shown.
 
@@ -67,7 +67,31 @@ def admit(demand: Demand, settings: Settings) -> Demand:
         asked, allowed = format_duration(time_limit), format_duration(queue.max_time)
         cause = f"it asks for {asked}, and queue {name} allows {allowed}"
         raise RefusalError(cause, Code.OVER_QUEUE_LIMIT)
-    return replace(demand, queue=name, time_limit=time_limit)
+    _check_amount(demand.priority, -(2**31), "the priority", 2**31)
+    return _with_tokens(replace(demand, queue=name, time_limit=time_limit), settings)
+
+
+def _with_tokens(demand: Demand, settings: Settings) -> Demand:
+    """A resource that is the name of a limit on tokens is asked of that limit, not of nodes."""
+    pools = {name for name, rule in settings.limits.items() if rule.resource == TOKENS}
+    shape, tokens = demand.shape, dict(demand.tokens)
+    for name, amount in demand.tokens:
+        _check_amount(amount, 0, f"the amount of {name}")
+        if name not in pools:
+            raise RefusalError(f"there is no limit {name[:80]}{suggestion(name, pools)}")
+    asked = [*shape.resources_per_node, *(pair for each in shape.chunks for pair in each.resources)]
+    for name in pools & dict(asked).keys():
+        tokens[name] = tokens.get(name, 0) + shape.total(name)
+        _check_amount(tokens[name], 0, f"the amount of {name}")
+    if not tokens:
+        return demand
+
+    def of_nodes(resources: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
+        return tuple(pair for pair in resources if pair[0] not in pools)
+
+    chunks = tuple(replace(chunk, resources=of_nodes(chunk.resources)) for chunk in shape.chunks)
+    shape = replace(shape, chunks=chunks, resources_per_node=of_nodes(shape.resources_per_node))
+    return replace(demand, shape=shape, tokens=tuple(sorted(tokens.items())))
 
 
 def _check_step(step: Step) -> None:

@@ -1,11 +1,14 @@
-"""The nodes and queues as users see them."""
+"""The nodes, queues and limits as users see them."""
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from batchyard.engine.engine import Engine
-from batchyard.model.job import Share, State
-from batchyard.model.settings import NodeSettings
-from batchyard.model.views import NodeView, QueueView
+from batchyard.model.job import UNFINISHED, Share, State
+from batchyard.model.settings import LimitSettings, NodeSettings
+from batchyard.model.views import LimitView, NodeView, QueueView
+from batchyard.scheduler import counters
 
 
 def node_views(engine: Engine) -> list[NodeView]:
@@ -46,8 +49,7 @@ def node_views(engine: Engine) -> list[NodeView]:
 
 def queue_views(engine: Engine) -> list[QueueView]:
     settings, counts = engine.settings, engine.counts
-    shown = (State.QUEUED, State.HELD, State.RUNNING)
-    draining = [name for (name, state), count in counts.items() if count and state in shown]
+    draining = [name for (name, state), count in counts.items() if count and state in UNFINISHED]
     views = []
     for name in dict.fromkeys([*settings.queues, *draining]):
         queue = settings.queue(name)
@@ -63,7 +65,32 @@ def queue_views(engine: Engine) -> list[QueueView]:
                 nodes=queue.nodes,
                 queued=counts[name, State.QUEUED],
                 held=counts[name, State.HELD],
-                running=counts[name, State.RUNNING],
+                running=counts[name, State.RUNNING] + counts[name, State.SUSPENDED],
             )
         )
     return views
+
+
+def limit_views(engine: Engine) -> list[LimitView]:
+    waiting = engine.scheduler.waiting
+    held_back = {
+        counter: sum(member.size for member in members)
+        for counter, members in engine.intake.held_back.items()
+    }
+    for lane in waiting.lanes.values():
+        if counter := counters.exhausted(lane) or (lane.bucket and lane.bucket.counter):
+            held_back[counter] = held_back.get(counter, 0) + lane.size()
+    views = [
+        replace(_limit_view(name, rule), per=rule.per)
+        for name, rule in engine.settings.limits.items()
+        if rule.per
+    ]
+    for counter in waiting.limits.counters():
+        view = _limit_view(counter.name, counter.rule)
+        figures = {"max": counter.max, "used": counter.used, "waiting": held_back.get(counter, 0)}
+        views.append(replace(view, template=counter.template, **figures))
+    return sorted(views, key=lambda view: view.name)
+
+
+def _limit_view(name: str, rule: LimitSettings) -> LimitView:
+    return LimitView(name, rule.max, 0, 0, None, rule.resource, rule.counts, rule.excess)

@@ -15,6 +15,8 @@ class Changes:
     """An ordered set."""
     starts: list[tuple[Job, Member]] = field(default_factory=list)
     stops: list[Member] = field(default_factory=list)
+    switches: list[Member] = field(default_factory=list)
+    """Members that were suspended or resumed."""
 
     def __bool__(self) -> bool:
         return bool(self.members or self.jobs)

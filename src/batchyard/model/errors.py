@@ -15,6 +15,7 @@ class Code(StrEnum):
     UNKNOWN_QUEUE = auto()
     QUEUE_DISABLED = auto()
     OVER_QUEUE_LIMIT = auto()
+    OVER_LIMIT = auto()
     NEVER_FITS = auto()
     BAD_DEPENDENCY = auto()
     UNAVAILABLE = auto()

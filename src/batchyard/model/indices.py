@@ -57,6 +57,10 @@ def single(index: int) -> Indices:
     return ((index, index, 1),)
 
 
+def highest(indices: Indices) -> int:
+    return indices[-1][1]
+
+
 def count(indices: Indices) -> int:
     return sum((last - first) // stride + 1 for first, last, stride in indices)
 

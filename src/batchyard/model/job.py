@@ -23,6 +23,8 @@ class State(StrEnum):
     QUEUED = auto()
     HELD = auto()
     RUNNING = auto()
+    SUSPENDED = auto()
+    """Preempted: it keeps its memory and devices, and goes on when its CPUs are free."""
     COMPLETED = auto()
     FAILED = auto()
     CANCELLED = auto()
@@ -35,10 +37,11 @@ class State(StrEnum):
 
 
 WAITING = frozenset({State.QUEUED, State.HELD})
-UNFINISHED = WAITING | {State.RUNNING}
+UNFINISHED = WAITING | {State.RUNNING, State.SUSPENDED}
 # The first of these that any member is in is the state of the whole job.
 _PRECEDENCE = (
     State.RUNNING,
+    State.SUSPENDED,
     State.QUEUED,
     State.HELD,
     State.FAILED,
@@ -66,6 +69,8 @@ class Reason(StrEnum):
     RESOURCES = auto()
     PRIORITY = auto()
     """There is room, but it is promised to a job that is ahead."""
+    LIMIT = auto()
+    PREEMPTED = auto()
     LAUNCH_FAILED = auto()
 
 
@@ -95,18 +100,25 @@ class Run(Struct, array_like=True, gc=False):
     started: float
     shares: tuple[Share, ...]
     stopping: bool = False
-    """It was cancelled, and its processes are not all gone yet."""
+    """It was cancelled or preempted, and its processes are not all gone yet."""
     exit_code: int | None = None
     signal: int | None = None
     """The signal that ended the first process, in which case there is no exit code."""
     cpu_seconds: float = 0.0
     peak_memory: int = 0
+    requeue: bool = False
+    """It is stopping in order to be queued again."""
+    switched: float | None = None
+    """When it was last suspended or resumed."""
+    suspended_seconds: float = 0.0
+    """Up to `switched`."""
 
 
 class Conditions(Struct, frozen=True, array_like=True, gc=False):
     start_after: float | None = None
     dependency: Expression | None = None
     wait_if_dependency_fails: bool = False
+    rerun: bool | None = None
 
 
 class Member(Struct, array_like=True, gc=False, eq=False):
@@ -126,7 +138,10 @@ class Member(Struct, array_like=True, gc=False, eq=False):
     run: Run | None = None
     ended: float | None = None
     message: str = ""
-    """Why it ended as it did, where the state and the exit code do not say."""
+    """Why it ended or was preempted, where the state and the exit code do not say."""
+    reruns: int = 0
+    estimated_start: float | None = None
+    """Filled in only for a query that asks for it."""
 
     @property
     def indices(self) -> Indices:
@@ -144,7 +159,11 @@ class Member(Struct, array_like=True, gc=False, eq=False):
         return self.run.exit_code if self.run.signal is None else 128 + self.run.signal
 
     def elapsed(self, now: float) -> float:
-        return 0.0 if self.run is None else max((self.ended or now) - self.run.started, 0.0)
+        """The time that counts against its limit, which a suspension does not."""
+        if (run := self.run) is None:
+            return 0.0
+        until = run.switched if self.state is State.SUSPENDED else self.ended
+        return max((now if until is None else until) - run.started - run.suspended_seconds, 0.0)
 
 
 class Outcome(Struct, frozen=True, array_like=True):
@@ -164,7 +183,6 @@ class Outcome(Struct, frozen=True, array_like=True):
 class Array(Struct, array_like=True, gc=False):
     indices: Indices
     max_running: int | None = None
-    started: float | None = None
     ended: dict[State, int] = {}
     """How many members have ended in each state."""
     highest_status: int | None = None

@@ -85,6 +85,10 @@ class Demand(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     time_limit: int | None = None
     """Seconds. `None` takes the queue's default, which may be no limit."""
     account: str = ""
+    priority: int = 0
+    """Higher goes first, among its owner's jobs only."""
+    tokens: tuple[tuple[str, int], ...] = ()
+    """What it asks of limits that count only the jobs that ask, such as licences."""
 
 
 class Output(Struct, frozen=True, array_like=True):
@@ -146,6 +150,8 @@ class Step(Struct, frozen=True, array_like=True):
     dependency: Expression | None = None
     wait_if_dependency_fails: bool = False
     """Stays queued until cancelled, rather than ending as not run."""
+    rerun: bool | None = None
+    """Whether it may start again from the top. If it does not say, preemption may do that."""
 
 
 class ArrayRequest(Struct, frozen=True, array_like=True):

@@ -18,6 +18,8 @@ class Query(Struct, frozen=True):
     """Adds the jobs that ended at or after this time; 0 adds the whole history."""
     ended_members: bool = False
     """Lists the ended members of arrays one by one. Otherwise they are only counted."""
+    estimates: bool = False
+    """Fills in `Member.estimated_start`, for as many as can be planned quickly."""
 
 
 class Details(Struct, frozen=True):
@@ -68,6 +70,21 @@ class QueueView(Struct, frozen=True):
     queued: int
     held: int
     running: int
+
+
+class LimitView(Struct, frozen=True):
+    name: str
+    max: int
+    used: int
+    waiting: int
+    """The members that it holds back."""
+    template: str | None
+    """The limit that this one is an instance of, for one user, group, queue or account."""
+    resource: str
+    counts: str
+    excess: str
+    per: tuple[str, ...] = ()
+    """Set on a template, which counts nothing itself."""
 
 
 class Status(Struct, frozen=True):

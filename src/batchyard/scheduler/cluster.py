@@ -1,44 +1,121 @@
-"""The nodes as the scheduler numbers them."""
+"""The nodes, with indexes of what is free on them now. A set of nodes is a bitmap."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from batchyard.model.expressions import Expression, holds_for
 from batchyard.model.settings import NodeSettings
-from batchyard.scheduler.vacancy import Amounts, Vacancy, fits
+from batchyard.scheduler.amounts import FIELD, GUARD, WIDTH, Layout, tier
+
+_TIERS = 130
+
+
+class Pool:
+    """What running members take from: a node, or a limit's counter."""
+
+    __slots__ = ("__weakref__", "bit", "free")
+
+    def __init__(self, free: int, bit: int = 0) -> None:
+        self.free = free
+        self.bit = bit
+
+
+class Node(Pool):
+    __slots__ = ("capacity", "cpus", "gpus_taken", "name", "number", "settings", "tiers")
+
+    def __init__(self, number: int, settings: NodeSettings, layout: Layout) -> None:
+        super().__init__(layout.guards, 1 << number)
+        self.number = number
+        self.settings = settings
+        self.name = settings.name
+        counts = layout.counts(settings.cpus, settings.memory, settings.resources.items())
+        self.capacity = layout.guards + layout.pack(counts)
+        """What is free when it is idle."""
+        self.cpus = 0
+        self.tiers = [0] * (len(counts) - 1)
+        self.gpus_taken: set[int] = set()
 
 
 class Cluster:
     def __init__(self, nodes: Iterable[NodeSettings]) -> None:
-        self.nodes = list(nodes)
-        self.numbers = {node.name: number for number, node in enumerate(self.nodes)}
-        self.resources = sorted({name for node in self.nodes for name in node.resources})
-        self.capacity = [
-            self.amounts(node.cpus, node.memory, node.resources.items()) for node in self.nodes
-        ]
-        self.empty = Vacancy(self.capacity)
-        self.everything = (1 << len(self.nodes)) - 1
+        nodes = list(nodes)
+        self.layout = Layout(name for node in nodes for name in node.resources)
+        self.nodes = [Node(number, node, self.layout) for number, node in enumerate(nodes)]
+        self.by_name = {node.name: node for node in self.nodes}
+        self.everything = (1 << len(nodes)) - 1
         self.up = 0
-        self._by_capacity: dict[Amounts, int] = {}
-        for number, capacity in enumerate(self.capacity):
-            self._by_capacity[capacity] = self._by_capacity.get(capacity, 0) | 1 << number
-        self._facts = [node.facts() for node in self.nodes]
+        self.free_cpus = 0
+        self.by_capacity: dict[int, int] = {}
+        self._by_cpus = {0: self.everything}
+        # For each resource after CPUs and each tier, the nodes with at least that much free.
+        fields = range(1 + len(self.layout.resources))
+        self._at_least = [[self.everything] + [0] * _TIERS for _ in fields]
+        for node in self.nodes:
+            self.by_capacity[node.capacity] = self.by_capacity.get(node.capacity, 0) | node.bit
+            self.set_free(node, node.capacity)
         self.matching = lru_cache(maxsize=4096)(self._matching)
 
-    def amounts(self, cpus: int, memory: int, resources: Iterable[tuple[str, int]]) -> Amounts:
-        """A resource that no node has is left out."""
-        if not self.resources:
-            return cpus, memory
-        counts = dict(resources)
-        return cpus, memory, *(counts.get(name, 0) for name in self.resources)
+    def set_free(self, node: Node, free: int) -> None:
+        before, bit = node.free, node.bit
+        node.free = free
+        cpus = max((free & FIELD) - GUARD, 0)
+        if cpus != node.cpus:
+            by_cpus = self._by_cpus
+            if others := by_cpus.pop(node.cpus) ^ bit:
+                by_cpus[node.cpus] = others
+            by_cpus[cpus] = by_cpus.get(cpus, 0) | bit
+            self.free_cpus += cpus - node.cpus
+            node.cpus = cpus
+        if free >> WIDTH != before >> WIDTH:
+            tiers = [tier(count) for count in self.layout.unpack_free(free)[1:]]
+            for at_least, old, new in zip(self._at_least, node.tiers, tiers, strict=True):
+                for level in range(min(old, new) + 1, max(old, new) + 1):
+                    at_least[level] ^= bit
+            node.tiers = tiers
+
+    def with_room(self, among: int, amounts: int, emptiest_first: bool = False) -> Iterator[Node]:
+        """Every node where the amounts fit now, and a few where they do not.
+
+        The fullest come first, so that whole nodes stay free.
+        """
+        if among := self._roughly_enough(among, amounts):
+            cpus = amounts & FIELD
+            for level in sorted(self._by_cpus, reverse=emptiest_first):
+                if level >= cpus and (nodes := self._by_cpus[level] & among):
+                    yield from self.each(nodes)
+
+    def count_with_room(self, among: int, amounts: int) -> int:
+        """As many as `with_room` yields."""
+        cpus, enough = amounts & FIELD, 0
+        for level, nodes in self._by_cpus.items():
+            if level >= cpus:
+                enough |= nodes
+        return self._roughly_enough(among & enough, amounts).bit_count()
+
+    def each(self, bitmap: int) -> Iterator[Node]:
+        """In order."""
+        lowest = bitmap & -bitmap
+        if lowest:  # Usually the first is taken, and the others are never asked for.
+            yield self.nodes[lowest.bit_length() - 1]
+            digits, number = f"{bitmap:b}"[::-1], lowest.bit_length() - 1
+            while (number := digits.find("1", number + 1)) > 0:
+                yield self.nodes[number]
 
     def named(self, names: Iterable[str]) -> int:
-        return sum(1 << self.numbers[name] for name in set(names) if name in self.numbers)
+        return sum(self.by_name[name].bit for name in set(names) if name in self.by_name)
 
-    def large_enough(self, wanted: Amounts) -> int:
-        return sum(nodes for capacity, nodes in self._by_capacity.items() if fits(wanted, capacity))
+    def large_enough(self, amounts: int) -> int:
+        fits = self.layout.fits
+        return sum(nodes for capacity, nodes in self.by_capacity.items() if fits(amounts, capacity))
+
+    def _roughly_enough(self, among: int, amounts: int) -> int:
+        for at_least in self._at_least:
+            amounts >>= WIDTH
+            if amounts & FIELD:
+                among &= at_least[tier(amounts & FIELD)]
+        return among
 
     def _matching(self, requirement: Expression | None) -> int:
         if requirement is None:
             return self.everything
-        return sum(1 << n for n, facts in enumerate(self._facts) if holds_for(requirement, facts))
+        return sum(node.bit for node in self.nodes if holds_for(requirement, node.settings.facts()))

@@ -1,47 +1,136 @@
-"""A lane holds alike members in order, so that only its head is ever considered."""
+"""A lane holds one user's alike members in order, so that only its head is ever considered."""
 
 from bisect import bisect_left, insort
 from operator import attrgetter
 
 from batchyard.model.job import Member
 from batchyard.model.request import Demand
+from batchyard.model.settings import QueueSettings
+from batchyard.scheduler.fair_share import Party
+from batchyard.scheduler.limits import Charges, Counter
 from batchyard.scheduler.placement import Need
 
-Entry = tuple[int, int, int, int, "Lane"]
-"""A lane's place in the ranking: minus its queue's priority, its head's job and index, and a
-serial number that keeps an outdated entry from tying with the current one."""
+HORIZON_SECONDS = 10 * 365 * 86400
+"""How long planning expects a member with no time limit to run."""
+
+Entry = tuple[int, float, int, int, int, int, "Lane"]
+"""A member's place in the order: see `order.Order.entry`."""
 
 _order = attrgetter("job", "index")
 
 
-class Lane:
-    __slots__ = ("_first", "_members", "demand", "entry", "need")
+class Line:
+    """The blocked lanes of the queues that share one backfill depth, in order."""
 
-    def __init__(self, demand: Demand, need: Need) -> None:
+    __slots__ = ("depth", "entries")
+
+    def __init__(self, depth: int) -> None:
+        self.depth = depth
+        self.entries: list[Entry] = []
+
+
+class Bucket:
+    """Lanes that sleep for one cause, in order: a limit's counter, or a class of sizes."""
+
+    __slots__ = ("counter", "entries", "size_class")
+
+    def __init__(self, size_class: tuple[int, ...], counter: Counter | None = None) -> None:
+        self.size_class = size_class
+        self.counter = counter
+        self.entries: list[Entry] = []
+
+    def __lt__(self, other: "Bucket") -> bool:
+        return False
+
+
+class Kind:
+    """What all lanes with one demand have in common."""
+
+    __slots__ = (
+        "__weakref__",
+        "demand",
+        "duration",
+        "head_start",
+        "line",
+        "need",
+        "queue",
+        "weight",
+    )
+
+    def __init__(
+        self, demand: Demand, need: Need, line: Line, queue: QueueSettings, weight: int
+    ) -> None:
         self.demand = demand
         self.need = need
-        self.entry: Entry | None = None
-        self._members: list[Member] = []
-        self._first = 0  # Taking from the front of a long list would move all the rest.
+        self.line = line
+        self.queue = queue
+        self.weight = weight
+        """Its CPUs and GPUs, counted as CPUs."""
+        self.head_start = 0.0
+        self.duration = demand.time_limit or HORIZON_SECONDS
 
-    def __len__(self) -> int:
-        return len(self._members) - self._first
+
+class Lane:
+    __slots__ = (
+        "bucket",
+        "charges",
+        "entry",
+        "first",
+        "in_line",
+        "kind",
+        "members",
+        "party",
+        "promised",
+        "resumes",
+        "size_delay",
+        "smallest",
+    )
+
+    def __init__(self, kind: Kind, party: Party, charges: Charges, resumes: bool = False) -> None:
+        self.kind = kind
+        self.smallest = kind.need.smallest
+        self.party = party
+        self.charges = charges
+        self.resumes = resumes
+        """Its one member is suspended, and wants its CPUs back."""
+        self.size_delay = 0.0
+        """How far its head is moved back for its size, as predicted when it became the head."""
+        self.entry: Entry | None = None
+        self.bucket: Bucket | None = None
+        self.in_line = False
+        self.promised = False
+        self.members: list[Member] = []
+        self.first = 0  # Taking from the front of a long list would move all the rest.
 
     @property
     def head(self) -> Member:
-        return self._members[self._first]
+        return self.members[self.first]
 
-    def add(self, member: Member) -> None:
-        if self and _order(member) < _order(self._members[-1]):
-            insort(self._members, member, self._first, key=_order)
+    def add(self, member: Member) -> bool:
+        """Returns whether it is the new head."""
+        members = self.members
+        if members and _order(member) < _order(members[-1]):
+            insort(members, member, self.first, key=_order)
         else:
-            self._members.append(member)
+            members.append(member)
+        return members[self.first] is member
 
-    def remove(self, member: Member) -> None:
-        if member is not self.head:
-            del self._members[bisect_left(self._members, _order(member), self._first, key=_order)]
-            return
-        self._first += 1
-        if self._first * 2 > len(self._members):
-            del self._members[: self._first]
-            self._first = 0
+    def remove(self, member: Member) -> bool:
+        """Returns whether it was the head. An empty lane has no `members`."""
+        members = self.members
+        if member is not members[self.first]:
+            del members[self.position(member)]
+            was_head = False
+        else:
+            self.first += 1
+            was_head = True
+        if self.first * 2 > len(members):
+            del members[: self.first]
+            self.first = 0
+        return was_head
+
+    def position(self, member: Member) -> int:
+        return bisect_left(self.members, _order(member), self.first, key=_order)
+
+    def size(self) -> int:
+        return sum(member.size for member in self.members[self.first :])

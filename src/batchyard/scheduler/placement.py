@@ -1,21 +1,31 @@
 """Fits a shape's chunks onto nodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import attrgetter, or_
 from typing import NamedTuple
 
+from batchyard.model.job import Reason
 from batchyard.model.request import Shape, Spread
-from batchyard.scheduler.cluster import Cluster
-from batchyard.scheduler.vacancy import Amounts, Vacancy, fits, minus, plus
+from batchyard.scheduler.amounts import FIELD, tier_floor
+from batchyard.scheduler.cluster import Cluster, Node
 
-Placement = list[tuple[int, Amounts, tuple[tuple[int, int], ...]]]
-"""Each node's number, what is taken there, and which chunks (as in `Share.chunks`)."""
-Usable = Callable[[int], Amounts]
+Placement = list[tuple[Node, int, tuple[tuple[int, int], ...]]]
+"""Each node, the amounts taken there, and which chunks (as in `Share.chunks`)."""
+Usable = Callable[[Node], int]
+"""What may be taken from a node."""
+Offers = Callable[[int, int, bool], Iterable[Node]]
+"""The nodes to try, in order: see `Cluster.with_room`."""
+
+free_now: Usable = attrgetter("free")
+_when_idle: Usable = attrgetter("capacity")
 
 
 class Piece(NamedTuple):
     position: int
     copies: int
-    amounts: Amounts
+    counts: list[int]
+    amounts: int
     nodes: int
 
 
@@ -23,90 +33,138 @@ class Need:
     """A shape, worked out once against the nodes that its queue may use."""
 
     def __init__(self, shape: Shape, cluster: Cluster, among: int) -> None:
+        layout = self._layout = cluster.layout
+        self._cluster = cluster
         self.shape = shape
         self.cpus = shape.cpus
-        self._cluster = cluster
-        self._per_node = cluster.amounts(0, shape.memory_per_node, shape.resources_per_node)
-        self.allowed = among & cluster.matching(shape.requirement)
-        if self.missing_resource():
-            self.allowed = 0
-        self._together, self._together_nodes = self._per_node, self.allowed
+        self.per_node_counts = layout.counts(0, shape.memory_per_node, shape.resources_per_node)
+        self._per_node = layout.pack(self.per_node_counts)
+        self.allowed = 0 if self.missing_resource() else among & cluster.matching(shape.requirement)
+        self.on_one_node = shape.spread is Spread.PACK or shape.chunk_count == 1
+        self._scatter = shape.spread is Spread.SCATTER and not self.on_one_node
+        self._all_chunks = tuple(enumerate(chunk.count for chunk in shape.chunks))
         pieces = []
         for position, chunk in enumerate(shape.chunks):
-            amounts = cluster.amounts(chunk.cpus, chunk.memory, chunk.resources)
+            counts = layout.counts(chunk.cpus, chunk.memory, chunk.resources)
             nodes = self.allowed & cluster.matching(chunk.requirement)
-            nodes &= cluster.large_enough(plus(amounts, self._per_node))
-            pieces.append(Piece(position, chunk.count, amounts, nodes))
-            self._together = plus(self._together, tuple(chunk.count * each for each in amounts))
-            self._together_nodes &= nodes
-        self._all_chunks = tuple((piece.position, piece.copies) for piece in pieces)
+            pieces.append(self._piece(position, chunk.count, counts, nodes))
+        columns = zip(*([piece.copies * n for n in piece.counts] for piece in pieces), strict=True)
+        everywhere = 0 if self._scatter else reduce(int.__and__, (piece.nodes for piece in pieces))
+        self._whole = self._piece(0, 1, [sum(column) for column in columns], everywhere)
         # The pieces with the fewest nodes to choose from go first, and then the largest.
-        pieces.sort(key=lambda piece: piece.amounts, reverse=True)
-        self.pieces = sorted(pieces, key=lambda piece: piece.nodes.bit_count())
-        self._one_node = shape.spread is Spread.PACK or shape.chunk_count == 1
-        self._scatter = shape.spread is Spread.SCATTER and not self._one_node
-        self._together_nodes &= 0 if self._scatter else cluster.large_enough(self._together)
-        hardest = self.pieces[0]
-        if self._one_node:
-            hardest = Piece(0, 1, minus(self._together, self._per_node), self._together_nodes)
-        self.hardest = hardest
+        pieces.sort(key=lambda piece: piece.counts, reverse=True)
+        pieces.sort(key=lambda piece: piece.nodes.bit_count())
+        self.pieces = [self._whole] if self.on_one_node else pieces
+        self.hardest = self.pieces[0]
+        self.hardest_amounts = self.hardest.amounts + self._per_node
+        self.nodes = reduce(or_, (piece.nodes for piece in self.pieces))
+        self.smallest = self._smallest()
+        """A node with less than this free is of no use to it."""
+        self.size_class = (
+            layout.pack(map(tier_floor, layout.unpack(self.smallest))),
+            self.nodes,
+            0 if self.on_one_node else tier_floor(self.cpus),
+            tier_floor(shape.fewest_nodes),
+        )
+        self._unfitness = (-1, Reason.NONE)
 
     def missing_resource(self) -> str | None:
         wanted = [*self.shape.resources_per_node]
         wanted += [pair for chunk in self.shape.chunks for pair in chunk.resources]
-        known = self._cluster.resources
+        known = self._layout.resources
         return next((name for name, count in wanted if count and name not in known), None)
 
-    def place(self, vacancy: Vacancy, among: int, usable: Usable | None = None) -> Placement | None:
-        """`usable` gives what may be taken from a node, where that is less than is free."""
-        if vacancy.cpus < self.cpus:
-            return None
-        usable = usable or vacancy.free.__getitem__
-        for node in vacancy.nodes(self._together_nodes & among, self.cpus):
+    def unfitness(self) -> Reason:
+        """What keeps it from starting even on an idle cluster."""
+        up = self._cluster.up
+        if self._unfitness[0] != up:
+            reason = Reason.NONE
+            if not self._fits_when_idle(up):
+                possible = self._fits_when_idle(self._cluster.everything)
+                reason = Reason.NODES_DOWN if possible else Reason.NEVER_FITS
+            self._unfitness = (up, reason)
+        return self._unfitness[1]
+
+    def place(self, offers: Offers, among: int, usable: Usable) -> Placement | None:
+        """On one node if that can be."""
+        if nodes := self._whole.nodes & among:
+            candidates = offers(nodes, self._whole.amounts + self._per_node, False)
+            if placement := self.place_whole(candidates, usable):
+                return placement
+        return None if self.on_one_node else self._spread(offers, among, usable)
+
+    def place_whole(self, nodes: Iterable[Node], usable: Usable) -> Placement | None:
+        """On the first of these nodes that can take all of it."""
+        guards, amounts = self._layout.guards, self._whole.amounts + self._per_node
+        for node in nodes:
             free = usable(node)
-            if self.shape.exclusive:
-                if free == self._cluster.capacity[node]:
-                    return [(node, free, self._all_chunks)]
-            elif fits(self._together, free):
-                return [(node, self._together, self._all_chunks)]
-        return None if self._one_node else self._spread(vacancy, among, usable)
+            if (free - amounts) & guards == guards and node.bit & self._whole.nodes:
+                if not self.shape.exclusive:
+                    return [(node, amounts, self._all_chunks)]
+                if free == node.capacity:
+                    return [(node, free - guards, self._all_chunks)]
+        return None
 
-    def room(self, piece: Piece, node: int, free: Amounts) -> int:
+    def room(self, piece: Piece, node: Node, free: int) -> int:
         """How many copies of the piece fit on a node that has none of this shape yet."""
-        if self.shape.exclusive and free != self._cluster.capacity[node]:
+        guards, free = self._layout.guards, free - self._per_node
+        if (free - piece.amounts) & guards != guards:
             return 0
-        copies = _copies(piece, minus(free, self._per_node))
-        return min(copies, 1) if self._scatter else copies
+        if self.shape.exclusive and free + self._per_node != node.capacity:
+            return 0
+        return 1 if self._scatter or piece.copies == 1 else self._copies(piece, free)
 
-    def _spread(self, vacancy: Vacancy, among: int, usable: Usable) -> Placement | None:
-        taken: dict[int, Amounts] = {}
-        chunks: dict[int, list[tuple[int, int]]] = {}
+    def _piece(self, position: int, copies: int, counts: list[int], nodes: int) -> Piece:
+        per_node = self.per_node_counts
+        with_extra = self._layout.pack(map(int.__add__, counts, per_node))
+        nodes &= self._cluster.large_enough(with_extra)
+        if nodes == self._cluster.everything:
+            nodes = self._cluster.everything  # One copy of the bitmap, for all shapes.
+        return Piece(position, copies, counts, with_extra - self._per_node, nodes)
+
+    def _smallest(self) -> int:
+        layout, sizes = self._layout, self._cluster.by_capacity
+        if self.shape.exclusive and self.nodes:
+            idle = (capacity for capacity, nodes in sizes.items() if nodes & self.nodes)
+            return reduce(layout.least, idle) - layout.guards
+        return reduce(layout.least, (piece.amounts + self._per_node for piece in self.pieces))
+
+    def _fits_when_idle(self, among: int) -> bool:
+        cluster = self._cluster
+
+        def offers(nodes: int, _: int, largest_first: bool) -> Iterable[Node]:
+            for capacity in sorted(cluster.by_capacity, key=FIELD.__and__, reverse=largest_first):
+                yield from cluster.each(cluster.by_capacity[capacity] & nodes)
+
+        return self.place(offers, among, _when_idle) is not None
+
+    def _copies(self, piece: Piece, free: int) -> int:
+        pairs = zip(self._layout.unpack_free(free), piece.counts, strict=True)
+        return max(min([piece.copies, *(have // want for have, want in pairs if want)]), 0)
+
+    def _spread(self, offers: Offers, among: int, usable: Usable) -> Placement | None:
+        taken: dict[Node, int] = {}
+        chunks: dict[Node, list[tuple[int, int]]] = {}
         for piece in self.pieces:
             left = piece.copies
-            for node in vacancy.nodes(piece.nodes & among, piece.amounts[0], not self._scatter):
-                if node in taken:
-                    copies = min(left, _copies(piece, minus(usable(node), taken[node])))
-                else:
+            for node in offers(
+                piece.nodes & among, piece.amounts + self._per_node, not self._scatter
+            ):
+                if node not in taken:
                     copies = min(left, self.room(piece, node, usable(node)))
+                elif self._scatter:
+                    continue
+                else:
+                    copies = min(left, self._copies(piece, usable(node) - taken[node]))
                 if copies:
-                    more = tuple(copies * each for each in piece.amounts)
-                    taken[node] = plus(taken.get(node, self._per_node), more)
+                    taken[node] = taken.get(node, self._per_node) + copies * piece.amounts
                     chunks.setdefault(node, []).append((piece.position, copies))
-                    if self._scatter:
-                        among ^= 1 << node
                     if not (left := left - copies):
                         break
             else:
                 return None
         if self.shape.exclusive:
-            taken = {node: self._cluster.capacity[node] for node in taken}
+            taken = {node: node.capacity - self._layout.guards for node in taken}
         placement = [(node, taken[node], tuple(sorted(chunks[node]))) for node in taken]
         # The script runs where the first chunk is.
-        return sorted(placement, key=lambda share: (share[2][0][0], share[0]))
-
-
-def _copies(piece: Piece, free: Amounts) -> int:
-    if min(free) < 0:
-        return 0
-    each = (have // want for have, want in zip(free, piece.amounts, strict=True) if want)
-    return min(piece.copies, min(each, default=piece.copies))
+        return sorted(placement, key=lambda share: (share[2][0][0], share[0].number))

@@ -1,91 +1,205 @@
-"""The time profile: what running members hold until when, and what is promised after that."""
+"""The time profile: what running members hold until when, and what is promised after that.
 
-from bisect import bisect_left, insort
-from dataclasses import dataclass
-from functools import partial
+Nodes and the counters of limits are both pools, so one sweep plans for all that a member needs.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable, Sequence
+from heapq import merge
+from operator import attrgetter
+
+from msgspec import Struct
 
 from batchyard.model.job import Member
-from batchyard.scheduler.cluster import Cluster
-from batchyard.scheduler.placement import Need, Placement
-from batchyard.scheduler.vacancy import Amounts, Vacancy, members_of, minus, plus
+from batchyard.scheduler.amounts import FIELD
+from batchyard.scheduler.cluster import Cluster, Node, Pool
+from batchyard.scheduler.fair_share import Party
+from batchyard.scheduler.lanes import Lane
+from batchyard.scheduler.placement import Placement
 
-HORIZON_SECONDS = 10 * 365 * 86400
-"""How long planning expects a member with no time limit to run."""
-
-_Booking = tuple[float, int, Member, Placement]
+Holdings = Sequence[tuple[Pool, int]]
 
 
-@dataclass(slots=True)
-class Promise:
-    """Nodes set aside for a waiting member, from the earliest time that limits allow."""
+class Event(Struct, order=True, gc=False):
+    """At `time`, these amounts come back to their pools."""
+
+    time: float
+    serial: int
+    holdings: Holdings
+
+
+class Booking(Event):
+    """What a running or suspended member holds, until its time limit."""
+
+    member: Member
+    party: Party
+    weight: int
+    since: float
+
+
+class Claim(Struct, gc=False):
+    """A promise's part in one pool."""
 
     start: float
-    spare: dict[int, Amounts]
-    """What is left of each promised node at that time, for others that would still be running."""
+    spare: int
+    """What will be left there once the promised member has started."""
+
+
+class Promise(Struct):
+    member: Member
+    start: float
+    holdings: Holdings
 
 
 class Profile:
+    """The running members."""
+
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self.now = Vacancy(cluster.capacity)
-        self.promise: Promise | None = None
-        self._by_end: list[_Booking] = []
-        self._bookings: dict[Member, _Booking] = {}
-        self._sequence = 0
+        self.cluster = cluster
+        self.by_end: list[Booking] = []
+        self.bookings: dict[Member, Booking] = {}
 
-    def book(self, member: Member, placement: Placement, end: float) -> None:
-        self._sequence += 1
-        booking = self._bookings[member] = (end, self._sequence, member, placement)
-        insort(self._by_end, booking)
-        promise = self.promise
-        for node, amounts, _ in placement:
-            self.now.set(node, minus(self.now.free[node], amounts))
-            if promise and end > promise.start and node in promise.spare:
-                promise.spare[node] = minus(promise.spare[node], amounts)
+    def add(self, booking: Booking) -> None:
+        self.bookings[booking.member] = booking
+        insort(self.by_end, booking)
+        for pool, amounts in booking.holdings:
+            if isinstance(pool, Node):
+                self.cluster.set_free(pool, pool.free - amounts)
+            else:
+                pool.free -= amounts
 
-    def release(self, member: Member) -> None:
-        booking = self._bookings.pop(member)
-        del self._by_end[bisect_left(self._by_end, booking)]
-        for node, amounts, _ in booking[3]:
-            self.now.set(node, plus(self.now.free[node], amounts))
+    def remove(self, member: Member) -> Booking:
+        booking = self.bookings.pop(member)
+        del self.by_end[bisect_left(self.by_end, booking)]
+        for pool, amounts in booking.holdings:
+            if isinstance(pool, Node):
+                self.cluster.set_free(pool, pool.free + amounts)
+            else:
+                pool.free += amounts
+        return booking
 
-    def place_around_promise(self, need: Need, end: float) -> Placement | None:
-        return need.place(self.now, self._cluster.up, partial(self._usable_until, end))
 
-    def earliest(self, need: Need, now: float) -> Promise | None:
-        """Releases the running members in the order of their limits until the need fits."""
-        future, piece = self.now.copy(), need.hardest
-        among = piece.nodes & self._cluster.up
-        # Counting the room for one piece spares a full placement at most of the steps.
-        room = {node: need.room(piece, node, future.free[node]) for node in members_of(among)}
-        total = sum(room.values())
-        bookings = self._by_end
-        for following, (end, _, _, held) in enumerate(bookings, 1):
-            for node, amounts, _ in held:
-                future.set(node, plus(future.free[node], amounts))
-                if node in room:
-                    before, room[node] = room[node], need.room(piece, node, future.free[node])
-                    total += room[node] - before
-            start = max(end, now)
-            if total < piece.copies or (
-                following < len(bookings) and bookings[following][0] <= start
-            ):
-                continue
-            if placement := need.place(future, self._cluster.up):
-                spare = {node: minus(future.free[node], amounts) for node, amounts, _ in placement}
-                return Promise(start, spare)
-        return None
+_start = attrgetter("start")
+_time = attrgetter("time")
 
-    def in_the_way(self, promise: Promise) -> list[Member]:
-        """The running members whose end the promise waits for."""
-        return [
-            member
-            for end, _, member, held in self._by_end
-            if end <= promise.start and any(node in promise.spare for node, _, _ in held)
-        ]
 
-    def _usable_until(self, end: float, node: int) -> Amounts:
-        free, promise = self.now.free[node], self.promise
-        if promise and end > promise.start and node in promise.spare:
-            return tuple(map(min, free, promise.spare[node]))
+class Plan:
+    """Promises, each made around the running members and the promises before it."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._cluster = profile.cluster
+        self.promises: list[Promise] = []
+        self.claims: dict[Pool, list[Claim]] = {}
+        self.steps = 0
+        """The work that went into it."""
+        self._events: list[Event] = []
+
+    def usable(self, end: float, pool: Pool) -> int:
+        """What a member that starts now, and runs until `end`, may take."""
+        free = pool.free
+        for claim in self.claims.get(pool, ()):
+            if claim.start >= end:
+                break
+            free = self._cluster.layout.least(free, claim.spare)
         return free
+
+    def account_for(self, booking: Booking, sign: int) -> None:
+        """A member has started (-1) or ended (+1) since the promises were made."""
+        for pool, amounts in booking.holdings:
+            for claim in self.claims.get(pool, ()):
+                if claim.start >= booking.time:
+                    break
+                claim.spare += sign * amounts
+
+    def promise(self, lane: Lane, member: Member, not_before: float) -> Promise | None:
+        """Set aside the earliest room that the limits of the others allow."""
+        need, cluster = lane.kind.need, self._cluster
+        piece, wanted, guards = need.hardest, need.hardest_amounts, cluster.layout.guards
+        among = piece.nodes & cluster.up
+        levels: dict[Pool, int] = {}
+        # Counting the room for one piece spares a full placement at nearly every step.
+        room: dict[Pool, int] = {}
+        if cluster.free_cpus >= wanted & FIELD:
+            for node in cluster.with_room(among, wanted):
+                room[node] = need.room(piece, node, node.free)
+        total, moment, steps = sum(room.values()), not_before, len(room)
+        by_end: Iterable[Event] = self._profile.by_end
+        for event in merge(by_end, self._events, key=_time) if self._events else by_end:
+            if event.time > moment:
+                if total >= piece.copies and (
+                    promise := self._try(lane, member, moment, levels, room)
+                ):
+                    break
+                moment = event.time
+            steps += 1
+            for pool, amounts in event.holdings:
+                free = levels[pool] = levels.get(pool, pool.free) + amounts
+                if (free - wanted) & guards == guards and pool.bit & among:
+                    assert isinstance(pool, Node)
+                    total -= room.get(pool, 0)
+                    room[pool] = copies = need.room(piece, pool, free)
+                    total += copies
+                elif amounts < 0:
+                    total -= room.pop(pool, 0)
+        else:
+            promise = self._try(lane, member, moment, levels, room)
+        self.steps += steps
+        return promise
+
+    def waited_for(self, promise: Promise, most: int) -> list[Member]:
+        """The running members whose ends the promise waits for."""
+        pools, by_end = {pool for pool, _ in promise.holdings}, self._profile.by_end
+        found = []
+        for booking in reversed(by_end[: bisect_right(by_end, promise.start, key=_time)]):
+            if any(pool in pools for pool, _ in booking.holdings):
+                found.append(booking.member)
+                if len(found) == most:
+                    break
+        return found
+
+    def _try(
+        self,
+        lane: Lane,
+        member: Member,
+        start: float,
+        levels: dict[Pool, int],
+        room: dict[Pool, int],
+    ) -> Promise | None:
+        cluster, need, end = self._cluster, lane.kind.need, start + lane.kind.duration
+        layout, all_claims = cluster.layout, self.claims
+
+        def usable(pool: Pool) -> int:
+            free = levels.get(pool, pool.free)
+            if claims := all_claims.get(pool):
+                first = bisect_right(claims, start, key=_start)
+                for claim in claims[first : bisect_left(claims, end, key=_start)]:
+                    free = layout.least(free, claim.spare)
+            return free
+
+        def offers(among: int, amounts: int, emptiest_first: bool) -> list[Node]:
+            known = room if len(need.pieces) == 1 else {*levels, *cluster.with_room(among, amounts)}
+            nodes = [pool for pool in known if isinstance(pool, Node) and pool.bit & among]
+            if len(nodes) > 1:
+                sign = -1 if emptiest_first else 1
+                nodes.sort(key=lambda n: (sign * (levels.get(n, n.free) & FIELD), n.number))
+            self.steps += len(nodes)
+            return nodes
+
+        charges = [each for each in lane.charges if not each[0].is_soft] if lane.charges else []
+        if not all(layout.fits(amount, usable(counter)) for counter, amount in charges):
+            return None
+        placement: Placement | None = need.place(offers, cluster.up, usable)
+        if placement is None:
+            return None
+        holdings: Holdings = [*((node, amounts) for node, amounts, _ in placement), *charges]
+        for pool, amounts in holdings:
+            claims = all_claims.setdefault(pool, [])
+            first = bisect_left(claims, start, key=_start)
+            for claim in claims[first : bisect_left(claims, end, key=_start)]:
+                claim.spare -= amounts
+            claims.insert(first, Claim(start, levels.get(pool, pool.free) - amounts))
+        insort(self._events, Event(start, 0, [(pool, -n) for pool, n in holdings]), key=_time)
+        insort(self._events, Event(end, 0, holdings), key=_time)
+        self.promises.append(Promise(member, start, holdings))
+        return self.promises[-1]

@@ -7,7 +7,6 @@ from batchyard.model.request import GPU, Spread
 from batchyard.model.text import counted
 from batchyard.scheduler.cluster import Cluster
 from batchyard.scheduler.placement import Need
-from batchyard.scheduler.vacancy import members_of, plus
 
 
 def why_never(need: Need, cluster: Cluster, among: int) -> str:
@@ -15,31 +14,32 @@ def why_never(need: Need, cluster: Cluster, among: int) -> str:
     if missing := need.missing_resource():
         if missing == GPU:
             return "it asks for a GPU, and no node has one"
-        return f"no node has the resource {missing}{suggestion(missing, cluster.resources)}"
+        return f"no node has the resource {missing}{suggestion(missing, cluster.layout.resources)}"
     if not among:
         return "its queue has no nodes"
     for requirement in (shape.requirement, *(chunk.requirement for chunk in shape.chunks)):
         if requirement and not among & cluster.matching(requirement):
             return f"no node meets its requirement ({describe(requirement)[:200]})"
-    per_node = cluster.amounts(0, shape.memory_per_node, shape.resources_per_node)
-    capacities = [cluster.capacity[node] for node in members_of(need.allowed)]
-    for position, name in enumerate(("CPU", "memory", *cluster.resources)):
+    if not need.allowed:
+        return "no node that it may use meets its requirement"
+    capacities = [cluster.layout.unpack_free(node.capacity) for node in cluster.each(need.allowed)]
+    for position, name in enumerate(("CPU", "memory", *cluster.layout.resources)):
         offers = [capacity[position] for capacity in capacities]
-        pieces = (need.hardest, *need.pieces)
-        on_one = max(plus(piece.amounts, per_node)[position] for piece in pieces)
-        in_all = sum(piece.copies * piece.amounts[position] for piece in need.pieces)
+        on_one = max(piece.counts[position] for piece in need.pieces)
+        on_one += need.per_node_counts[position]
+        in_all = sum(piece.copies * piece.counts[position] for piece in need.pieces)
         if on_one > max(offers):
-            wanted, most = _amount(name, on_one), _amount(name, max(offers))
+            wanted, most = spell_amount(name, on_one), spell_amount(name, max(offers))
             return f"it needs {wanted} on one node, and the largest it may use has {most}"
         if in_all > sum(offers):
-            wanted, most = _amount(name, in_all), _amount(name, sum(offers))
+            wanted, most = spell_amount(name, in_all), spell_amount(name, sum(offers))
             return f"it needs {wanted}, and the nodes it may use have {most} in all"
     if shape.spread is Spread.SCATTER and shape.chunk_count > len(capacities):
         return f"it needs {counted(shape.chunk_count, 'node')}, and may use {len(capacities)}"
     return f"its {counted(shape.chunk_count, 'chunk')} cannot be fitted onto the nodes it may use"
 
 
-def _amount(name: str, amount: int) -> str:
+def spell_amount(name: str, amount: int) -> str:
     if name == "memory":
         return f"{format_size(amount)} of memory"
     return counted(amount, name.upper()) if name in ("CPU", GPU) else f"{amount:,} {name}"

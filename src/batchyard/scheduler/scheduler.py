@@ -1,198 +1,376 @@
-"""Chooses starts by EASY backfill.
+"""Chooses what starts next.
 
-The first lane in the ranking starts whenever it fits. While it does not, it is promised the
-earliest start that the running members' limits allow, and others start only around that promise.
-A lane that was refused sleeps until resources come back or the promise changes.
+Lanes are tried in order. The first blocked members of each line are promised the earliest start
+that time limits allow, and a member behind them starts only if it delays none of those promises.
 """
 
-from bisect import bisect_left, insort
-from collections.abc import Iterable
-from heapq import heappop, heappush
+from collections import deque
+from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import count
-from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from batchyard.model.job import Member, Reason, Share
-from batchyard.model.request import GPU, Demand, Shape
+from msgspec import Struct
+from msgspec.structs import replace
+
+from batchyard.model.expressions import NodeIs
+from batchyard.model.job import Job, Member, Owner, Reason, Run, Share, State
+from batchyard.model.request import GPU, Chunk, Demand, Shape, Spread
 from batchyard.model.settings import Settings
-from batchyard.scheduler.cluster import Cluster
-from batchyard.scheduler.lanes import Entry, Lane
-from batchyard.scheduler.placement import Need, Placement
-from batchyard.scheduler.profile import HORIZON_SECONDS, Profile, Promise
+from batchyard.model.usage import Usage
+from batchyard.scheduler import counters
+from batchyard.scheduler.board import FEW_NODES
+from batchyard.scheduler.cluster import Cluster, Node, Pool
+from batchyard.scheduler.fair_share import FairShare, Party
+from batchyard.scheduler.lanes import HORIZON_SECONDS, Entry, Lane
+from batchyard.scheduler.limits import Charges, Counter
+from batchyard.scheduler.placement import Placement, Usable, free_now
+from batchyard.scheduler.preemption import Preemptor
+from batchyard.scheduler.profile import Booking, Profile
+from batchyard.scheduler.promises import Promises
 from batchyard.scheduler.refusals import why_never
+from batchyard.scheduler.waiting import Waiting
+
+REFRESH_SECONDS = 3600
+"""How often the fair share of users who have no event of their own is worked out again."""
+_LANES_PER_REFRESH = 40
+# A job that ends early may let a promise move forward. A promise that took many steps to plan
+# stands, late but safe, until enough jobs have ended to pay for planning it again.
+_STEPS_PAID_BY_AN_END = 50
+
+
+class Decision(Struct):
+    """Start or resume `member`, after suspending some others; or only requeue some for it."""
+
+    member: Member
+    lane: Lane
+    placement: Placement | None
+    victims: list[Member]
 
 
 class Scheduler:
-    def __init__(self, settings: Settings, nodes_up: Iterable[str]) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Settings, jobs: Mapping[int, Job], usage: Iterable[Usage] = ()
+    ) -> None:
+        self.settings = settings
+        self._jobs = jobs
         self.cluster = Cluster(settings.nodes.values())
-        self.cluster.up = self.cluster.named(nodes_up)
         self.profile = Profile(self.cluster)
-        self._gpus_taken: dict[str, set[int]] = {}
-        self._needs: WeakValueDictionary[tuple[Shape, str], Need] = WeakValueDictionary()
-        self._unfit: WeakKeyDictionary[Need, Reason] = WeakKeyDictionary()
-        self._last_need: Need | None = None
-        self._lanes: dict[Demand, Lane] = {}
-        self._ranking: list[Entry] = []
-        self._awake: list[Entry] = []
-        self._leader: Entry | None = None
-        self._wake_all = True
+        self.fair_share = FairShare(settings.scheduling, usage)
+        self.waiting = Waiting(settings, jobs, self.cluster, self.fair_share, self._line_changed)
+        self._board = self.waiting.board
+        self.promises = self.new_promises()
+        self.preemptor = Preemptor(settings, self.profile)
+        self._ends_since_planning = 0
         self._serials = count()
+        self._nodes_up: int | None = None
+        self._may_preempt = False
+        self._stale: deque[Lane] = deque()
+        self.refresh_at: float | None = None
+
+    def new_promises(self) -> Promises:
+        return Promises(self.profile, self.waiting.order, self.waiting.lines)
 
     def set_nodes_up(self, names: Iterable[str]) -> None:
-        self.cluster.up = self.cluster.named(names)
-        self._unfit.clear()
-        for lane in self._lanes.values():
-            self._rank(lane)
-        self._reconsider()
+        """Takes effect at the next choice, so that many agents can connect for the price of one."""
+        self._nodes_up = self.cluster.named(names)
 
-    def add(self, member: Member) -> None:
-        lane = self._lanes.get(member.demand)
+    def add(self, job: Job, member: Member, now: float) -> None:
+        key = (member.demand, job.owner)
+        lane = self.waiting.lanes.get(key)
         if lane is None:
-            lane = self._lanes[member.demand] = Lane(member.demand, self._need(member.demand))
-        lane.add(member)
-        if lane.head is member:
-            self._rank(lane)
+            lane = self.waiting.new_lane(member.demand, job.owner, now)
+            self.waiting.open(key, lane)
+        self.waiting.add(lane, member)
 
-    def remove(self, member: Member) -> None:
-        lane = self._lanes[member.demand]
-        was_head = lane.head is member
-        lane.remove(member)
-        if was_head:
-            self._rank(lane)
-        if not lane:
-            del self._lanes[member.demand]
+    def remove(self, job: Job, member: Member) -> None:
+        self.waiting.remove((member.demand, job.owner), member)
 
-    def choose(self, now: float) -> tuple[Member, tuple[Share, ...]] | None:
-        """The next member to start. The caller books it before asking again."""
-        if not self._ranking:
-            self._awake.clear()
-            return None
-        if self._ranking[0] is not self._leader:
-            self._leader = self._ranking[0]
-            self._reconsider()
-        if self._wake_all:
-            lane = self._ranking[0][-1]
-            if isinstance(placement := self._attempt(lane, now), list):
-                return lane.head, self._shares(placement)
-            self._wake_all = False
-            self._awake = self._ranking[1:] if self.profile.now.cpus else []
-        while self._awake:
-            entry = self._awake[0]
-            lane = entry[-1]
-            if lane.entry is entry and isinstance(placement := self._attempt(lane, now), list):
-                return lane.head, self._shares(placement)
-            heappop(self._awake)
+    def choose(self, now: float) -> Decision | None:
+        """The caller carries the decision out before it asks again."""
+        self.take_node_changes()
+        board = self._board
+        while entry := board.next_candidate(now, self.promises):
+            if decision := self._examine(entry, now):
+                return decision
+        if self._may_preempt:
+            self._may_preempt = False
+            for line in self.waiting.lines:
+                if line.entries and (decision := self._preempt(line.entries[0], now)):
+                    self._may_preempt = True
+                    return decision
         return None
 
-    def book(self, member: Member, shares: tuple[Share, ...], started: float) -> None:
-        cluster, placement = self.cluster, []
-        for share in shares:
-            if share.gpus:
-                self._gpus_taken.setdefault(share.node, set()).update(share.gpus)
-            if (node := cluster.numbers.get(share.node)) is not None:
-                amounts = cluster.amounts(share.cpus, share.memory, share.resources)
-                placement.append((node, amounts, share.chunks))
-        self.profile.book(member, placement, _end(member.demand, started))
+    def start(self, decision: Decision, member: Member, now: float) -> tuple[Share, ...]:
+        """`member` is the decision's own, or the first index of it."""
+        lane, placement = decision.lane, decision.placement or []
+        holdings: list[tuple[Pool, int]] = [(node, amounts) for node, amounts, _ in placement]
+        end = now + lane.kind.duration
+        self._book(member, lane.party, holdings, lane.charges, end, lane.kind.weight, now)
+        if member is not decision.member and lane.entry:  # The rest of the array is still the head.
+            lane.promised = False
+            self._board.wake(lane.entry)
+        if self.fair_share.update(lane.party, now):
+            self.waiting.rank_all_of(lane.party)
+        self._board.narrow(self.promises)
+        return tuple([self._share(*each) for each in placement])
 
-    def release(self, member: Member, shares: tuple[Share, ...]) -> None:
-        for share in shares:
-            if share.gpus:
-                self._gpus_taken[share.node].difference_update(share.gpus)
-        self.profile.release(member)
-        self._reconsider()
+    def book(self, job: Job, member: Member, run: Run, now: float) -> None:
+        """Take on a member that already runs or is suspended, as its record describes it."""
+        demand, layout = member.demand, self.cluster.layout
+        suspended = member.state is State.SUSPENDED
+        holdings: list[tuple[Pool, int]] = []
+        for share in run.shares:
+            if node := self.cluster.by_name.get(share.node):
+                counts = layout.counts(
+                    0 if suspended else share.cpus, share.memory, share.resources
+                )
+                holdings.append((node, layout.pack(counts)))
+                node.gpus_taken.update(share.gpus)
+        lane = self.waiting.new_lane(demand, job.owner, now)
+        since = run.started if run.switched is None else run.switched
+        end = run.started + run.suspended_seconds + lane.kind.duration
+        charges, weight = lane.charges, lane.kind.weight
+        if suspended:
+            end, weight = since + HORIZON_SECONDS, weight - lane.kind.need.cpus
+            charges = tuple(each for each in charges if not each[0].yields)
+            if not run.stopping:
+                self._await_resumption(job.owner, member, run, lane, now)
+        if run.requeue:
+            end = now + self.settings.preemption.grace
+        self._book(member, lane.party, holdings, charges, end, weight, since)
+        self._drop_promises()
 
-    def obstacle(self, demand: Demand, now: float) -> Reason:
-        """Why members with this demand wait, from the same code that refuses to start them."""
-        lane = self._lanes[demand]
-        outcome = self._barred(lane) if lane.entry is None else self._attempt(lane, now)
-        return outcome if isinstance(outcome, Reason) else Reason.NONE
+    def release(self, member: Member, run: Run, now: float, finished: bool) -> None:
+        """`finished` says that its run time is worth learning from."""
+        if member in self.waiting.lanes:
+            self.waiting.remove(member, member)
+        booking, promises = self.profile.remove(member), self.promises
+        for share in run.shares:
+            if share.gpus and (node := self.cluster.by_name.get(share.node)):
+                node.gpus_taken.difference_update(share.gpus)
+        if promises.frontier:
+            self._ends_since_planning += 1
+            claims = promises.claims
+            affordable = self._ends_since_planning * _STEPS_PAID_BY_AN_END >= promises.steps
+            if affordable or (
+                len(claims) <= FEW_NODES and any(pool in claims for pool, _ in booking.holdings)
+            ):
+                self._drop_promises()
+            else:
+                promises.account_for(booking, 1)
+        for pool, _ in booking.holdings:
+            self._board.wake_pool(pool)
+            if isinstance(pool, Counter):
+                del pool.holders[member]
+                self._rank_by_soft_limit(pool)
+        if self.preemptor.enabled:
+            self.preemptor.forget(member)
+            self._may_preempt = True
+        party, user = booking.party, booking.party.user
+        self.fair_share.finish(party, booking.weight, booking.since, now)
+        if finished:
+            first_prediction = len(user.recent_runs) == 1
+            self.fair_share.learn(party, member.elapsed(now))
+            if first_prediction and self.settings.scheduling.short_first:
+                for lane in list(user.lanes):
+                    self.waiting.renew(lane)
+        if user.lanes and self.fair_share.update(party, now):
+            self.waiting.rank_all_of(party)
+
+    def refresh(self, now: float) -> None:
+        """Let fair share catch up with decay and with others' use, a few lanes at a time."""
+        if not self._stale:
+            if self.refresh_at is not None and now >= self.refresh_at:
+                parties = {lane.party: None for lane in self.waiting.lanes.values()}
+                changed = [party for party in parties if self.fair_share.update(party, now)]
+                self._stale.extend(lane for party in changed for lane in party.user.lanes)
+                self.refresh_at = None
+            if (
+                self.refresh_at is None
+                and self.waiting.lanes
+                and self.settings.scheduling.fair_share
+            ):
+                self.refresh_at = now + REFRESH_SECONDS
+        for _ in range(min(len(self._stale), _LANES_PER_REFRESH)):
+            if (lane := self._stale.popleft()).members:
+                self.waiting.rank(lane)
+
+    @property
+    def wake_at(self) -> float | None:
+        return 0.0 if self._stale else self.refresh_at
 
     def why_never(self, demand: Demand) -> str | None:
         """What no node could ever meet, if anything."""
-        need = self._need(demand)
-        if self._unfitness(need) is not Reason.NEVER_FITS:
+        need = self.waiting.kind(demand).need
+        if need.unfitness() is not Reason.NEVER_FITS:
             return None
-        return why_never(need, self.cluster, self._nodes_of(demand.queue))
+        return why_never(need, self.cluster, self.waiting.nodes_of(demand.queue))
 
-    def earliest(self, demand: Demand, now: float) -> Promise | None:
-        """When the running members' limits make room, if nothing else started first."""
-        return self.profile.earliest(self._need(demand), now)
+    def obstacle(self, lane: Lane, entry: Entry | None, now: float) -> Reason | Counter:
+        """What keeps a lane's head from starting, by the same test that refuses to start it."""
+        if entry is None:
+            return self.waiting.barrier(lane)
+        outcome = self._judge(lane, entry, now)
+        return Reason.NONE if isinstance(outcome, list) else outcome
 
-    @property
-    def leader(self) -> Member | None:
-        return self._ranking[0][-1].head if self._ranking else None
+    def promises_before(self, entry: Entry, now: float) -> Promises:
+        promises = self.promises
+        if promises.frontier and entry <= promises.frontier:
+            promises = self.new_promises()
+        if promises.extend(entry, now, self._deserves_promise) and promises is self.promises:
+            self._board.narrow(promises, by_promise=True)
+        return promises
 
-    def _attempt(self, lane: Lane, now: float) -> Placement | Reason:
-        profile, leader = self.profile, self._ranking[0][-1]
-        placement = lane.need.place(profile.now, self.cluster.up)
+    def _judge(self, lane: Lane, entry: Entry, now: float) -> Placement | Reason | Counter:
+        """Where the lane's head can start now, or what prevents it."""
+        kind = lane.kind
+        if lane.charges and (
+            counter := counters.in_the_way(lane, entry, self._board, self.profile, now)
+        ):
+            return counter
+        line = kind.line
+        if line.depth == 0 and line.entries and line.entries[0] < entry:
+            return Reason.PRIORITY
+        placement = self._place(lane, free_now)
         if placement is None:
             return Reason.RESOURCES
-        if lane is leader:
+        if lane.resumes:  # It holds memory that a promise may be waiting for.
             return placement
-        # Made only now that someone could take what the leader waits for.
-        profile.promise = profile.promise or profile.earliest(leader.need, now)
-        return profile.place_around_promise(lane.need, _end(lane.demand, now)) or Reason.PRIORITY
+        promises = self.promises_before(entry, now)
+        if not promises.claims:
+            return placement
+        usable = partial(promises.usable, now + kind.duration)
+        for counter, amount in lane.charges:
+            if not (counter.is_soft or self.cluster.layout.fits(amount, usable(counter))):
+                return counter
+        return self._place(lane, usable) or Reason.PRIORITY
 
-    def _reconsider(self) -> None:
-        self.profile.promise = None
-        self._wake_all = True
-        self._awake.clear()
+    def _examine(self, entry: Entry, now: float) -> Decision | None:
+        lane = entry[-1]
+        outcome = self._judge(lane, entry, now)
+        if isinstance(outcome, list):
+            self._line_changed(entry)
+            return Decision(lane.members[lane.first], lane, outcome, [])
+        if isinstance(outcome, Counter):
+            self._park(lane, entry, outcome)
+            return None
+        is_new = lane.bucket is None
+        line = lane.kind.line
+        self.waiting.join_line(lane, entry)
+        if line.depth or line.entries[0] is entry:
+            self._board.sleep(lane, entry)
+        else:
+            self._board.take_out(lane, entry)  # It is woken when it comes first.
+        return self._preempt(entry, now) if is_new and self.preemptor.enabled else None
 
-    def _rank(self, lane: Lane) -> None:
-        if lane.entry:
-            del self._ranking[bisect_left(self._ranking, lane.entry)]
-            lane.entry = None
-        if lane and self._barred(lane) is Reason.NONE:
-            priority = self._settings.queue(lane.demand.queue).priority
-            lane.entry = (-priority, lane.head.job, lane.head.index, next(self._serials), lane)
-            insort(self._ranking, lane.entry)
-            if not self._wake_all:
-                heappush(self._awake, lane.entry)
+    def _place(self, lane: Lane, usable: Usable) -> Placement | None:
+        need, cluster, board = lane.kind.need, self.cluster, self._board
+        if need.cpus > cluster.free_cpus:
+            return None
+        if need.on_one_node and 0 < len(board.freed) <= FEW_NODES:
+            bucket = lane.bucket
+            if bucket and not bucket.counter:
+                nodes = sorted(board.freed, key=_fullness) if len(board.freed) > 1 else board.freed
+                return need.place_whole(nodes, usable)
+        return need.place(cluster.with_room, cluster.up, usable)
 
-    def _barred(self, lane: Lane) -> Reason:
-        """What keeps a lane out of the ranking, whatever ends."""
-        if not self._settings.queue(lane.demand.queue).started:
-            return Reason.QUEUE_STOPPED
-        return self._unfitness(lane.need)
+    def _park(self, lane: Lane, entry: Entry, counter: Counter) -> None:
+        """A lane whose limit is used up is out of the line, unless it was already promised."""
+        self._board.sleep(lane, entry, counter)
+        if self._deserves_promise(lane):
+            self.waiting.join_line(lane, entry)
+        else:
+            self.waiting.leave_line(lane, entry)
 
-    def _unfitness(self, need: Need) -> Reason:
-        if need not in self._unfit:
-            if need.place(self.cluster.empty, self.cluster.up):
-                self._unfit[need] = Reason.NONE
-            elif need.place(self.cluster.empty, self.cluster.everything):
-                self._unfit[need] = Reason.NODES_DOWN
-            else:
-                self._unfit[need] = Reason.NEVER_FITS
-        return self._unfit[need]
+    def _deserves_promise(self, lane: Lane) -> bool:
+        return lane.promised or not counters.exhausted(lane)
 
-    def _need(self, demand: Demand) -> Need:
-        key = (demand.shape, demand.queue)
-        need = self._needs.get(key)
-        if need is None:
-            need = self._needs[key] = Need(demand.shape, self.cluster, self._nodes_of(demand.queue))
-        self._last_need = need  # The next job is usually alike, even if no lane holds it by then.
-        return need
+    def _preempt(self, entry: Entry, now: float) -> Decision | None:
+        lane, line = entry[-1], entry[-1].kind.line
+        if counters.exhausted(lane) or (line.depth == 0 and line.entries[0] is not entry):
+            return None
+        if not self.preemptor.has_victims_for(lane):
+            return None
+        promised = sum(pool.bit for pool in self.promises_before(entry, now).claims)
+        found = self.preemptor.make_room(lane, self.cluster.up & ~promised)
+        return Decision(lane.head, lane, *found) if found else None
 
-    def _nodes_of(self, queue: str) -> int:
-        names = self._settings.queue(queue).nodes
-        return self.cluster.named(names) if names else self.cluster.everything
+    def _book(
+        self,
+        member: Member,
+        party: Party,
+        holdings: list[tuple[Pool, int]],
+        charges: Charges,
+        end: float,
+        weight: int,
+        since: float,
+    ) -> None:
+        holdings += charges
+        booking = Booking(end, next(self._serials), holdings, member, party, weight, since)
+        self.profile.add(booking)
+        if self.promises.claims:
+            self.promises.account_for(booking, -1)
+        self.fair_share.begin(party, weight, since)
+        for counter, amount in charges:
+            counter.holders[member] = amount
+            self._rank_by_soft_limit(counter)
+        if self.preemptor.enabled:
+            self.preemptor.note(booking)
+            self._may_preempt = True
 
-    def _shares(self, placement: Placement) -> tuple[Share, ...]:
-        shares = []
-        for number, (cpus, memory, *others), chunks in placement:
-            node = self.cluster.nodes[number]
-            named = zip(self.cluster.resources, others, strict=True)
-            resources = {name: amount for name, amount in named if amount}
-            gpus: list[int] = []
-            if GPU in resources:
-                taken = self._gpus_taken.get(node.name, ())
-                gpus = [gpu for gpu in range(node.resources[GPU]) if gpu not in taken]
-                del gpus[resources[GPU] :]
-            shares.append(
-                Share(node.name, cpus, memory, chunks, tuple(resources.items()), tuple(gpus))
-            )
-        return tuple(shares)
+    def _await_resumption(
+        self, owner: Owner, member: Member, run: Run, original: Lane, now: float
+    ) -> None:
+        chunks = tuple(
+            Chunk(cpus=share.cpus, requirement=NodeIs("name", "==", share.node))
+            for share in run.shares
+            if share.node in self.cluster.by_name
+        )
+        shape = Shape(chunks or (Chunk(cpus=0),), Spread.SCATTER)
+        kind = self.waiting.kind(replace(member.demand, shape=shape, tokens=()))
+        charges = tuple(each for each in original.charges if each[0].yields)
+        lane = Lane(kind, original.party, charges, resumes=True)
+        self.waiting.open(member, lane)
+        self.waiting.add(lane, member)
+
+    def _rank_by_soft_limit(self, counter: Counter) -> None:
+        for lane in self.waiting.soft_lanes.get(counter, ()):
+            self.waiting.rank(lane)
+
+    def _line_changed(self, entry: Entry) -> None:
+        if (frontier := self.promises.frontier) and entry <= frontier:
+            self._drop_promises()
+
+    def _drop_promises(self) -> None:
+        if self.promises.frontier:
+            for pool in self.promises.claims:
+                self._board.wake_pool(pool)
+            self.promises, self._ends_since_planning = self.new_promises(), 0
+
+    def take_node_changes(self) -> None:
+        up, self._nodes_up = self._nodes_up, None
+        if up is not None and up != self.cluster.up:
+            self.cluster.up = up
+            self._drop_promises()
+            self._board.forget_freed()
+            for lane in self.waiting.lanes.values():
+                if lane.entry:
+                    self.waiting.wake(lane.entry)
+                self.waiting.rank(lane)
+
+    def _share(self, node: Node, amounts: int, chunks: tuple[tuple[int, int], ...]) -> Share:
+        cpus, memory, *others = self.cluster.layout.unpack(amounts)
+        if not any(others):
+            return Share(node.name, cpus, memory, chunks)
+        named = zip(self.cluster.layout.resources, others, strict=True)
+        resources = {name: amount for name, amount in named if amount}
+        idle = [
+            gpu for gpu in range(node.settings.resources.get(GPU, 0)) if gpu not in node.gpus_taken
+        ]
+        gpus = tuple(idle[: resources.get(GPU, 0)])
+        node.gpus_taken.update(gpus)
+        return Share(node.name, cpus, memory, chunks, tuple(resources.items()), gpus)
 
 
-def _end(demand: Demand, start: float) -> float:
-    return start + (demand.time_limit or HORIZON_SECONDS)
+def _fullness(node: Node) -> tuple[int, int]:
+    return node.cpus, node.number

@@ -1,19 +1,40 @@
 """Merges the layers, each over the last: defaults, detected hardware, the file, stored changes."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec.structs import replace
 
 from batchyard.home import Home, host_name
 from batchyard.model.errors import suggestion
 from batchyard.model.quantities import format_duration, format_size, parse_size
 from batchyard.model.request import GPU
-from batchyard.model.settings import Hardware, NodeSettings, QueueSettings, Settings
+from batchyard.model.settings import (
+    POLICIES,
+    TOKENS,
+    Counts,
+    Excess,
+    Hardware,
+    LimitSettings,
+    NodeSettings,
+    Preemption,
+    QueueSettings,
+    Scheduling,
+    Settings,
+)
 from batchyard.model.views import Setting
 from batchyard.settings.files import SettingsFile
 from batchyard.settings.keys import Layer, SettingError, read_value
 
 DEFAULT_QUEUE = "workq"
+# What going over a limit may mean, by what the limit counts. The first is the default.
+_EXCESSES = {
+    Counts.RUNNING: (Excess.WAIT, Excess.LAST, Excess.PREEMPTIBLE),
+    Counts.QUEUED: (Excess.REFUSE, Excess.WAIT),
+    Counts.UNFINISHED: (Excess.REFUSE,),
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +45,7 @@ class Layers:
 
     def resolve(self) -> Settings:
         """Checked as a whole."""
-        tree: dict[str, Any] = {"local": {}, "queues": {}, "nodes": {}}
+        tree: dict[str, Any] = defaultdict(dict)
         try:
             for _, layer in self._layers():
                 for key, value in layer.items():
@@ -40,10 +61,13 @@ class Layers:
                 **tree["history"],
                 queues={name: QueueSettings(**table) for name, table in tree["queues"].items()},
                 nodes=self._nodes(tree["local"], tree["nodes"]),
+                scheduling=_scheduling(**tree["scheduling"]),
+                preemption=Preemption(**tree["preemption"]),
+                limits={name: _limit(name, table) for name, table in tree["limits"].items()},
             )
             _check_references(settings)
         except SettingError as error:
-            raise (self.file.locate(error) if error.key in self.file.layer else error) from None
+            raise (error if error.key in self.stored else self.file.locate(error)) from None
         return settings
 
     def describe(self) -> list[Setting]:
@@ -67,6 +91,7 @@ class Layers:
             ("server", "name"): host if host[0].isalpha() else defaults.name,
             ("server", "default_queue"): first_queue,
             ("server", "kill_delay"): format_duration(defaults.kill_delay),
+            ("scheduling", "policy"): "default",
             ("history", "retention"): format_duration(defaults.retention),
         }
         if ("queues", first_queue) not in self.stored:
@@ -113,6 +138,24 @@ def describe_offline(home: Home) -> list[Setting]:
     return Layers(SettingsFile(home.settings_file)).describe()
 
 
+def _scheduling(policy: str, **overrides: int) -> Scheduling:
+    return replace(POLICIES[policy], **overrides)
+
+
+def _limit(name: str, table: dict[str, Any]) -> LimitSettings:
+    if "max" not in table:
+        raise SettingError(("limits", name), "it needs a max")
+    counts = table.get("counts", Counts.RUNNING)
+    allowed = _EXCESSES[counts]
+    limit = LimitSettings(**{"excess": allowed[0]} | table)
+    if limit.excess not in allowed:
+        cause = f"a limit that counts {counts} jobs can say only: {', '.join(allowed)}"
+        raise SettingError(("limits", name, "excess"), cause)
+    if limit.overrides and not limit.per:
+        raise SettingError(("limits", name, "overrides"), "overrides need `per`")
+    return limit
+
+
 def _check_references(settings: Settings) -> None:
     if (name := settings.default_queue) not in settings.queues:
         cause = f"there is no queue {name}{suggestion(name, settings.queues)}"
@@ -120,3 +163,9 @@ def _check_references(settings: Settings) -> None:
     for name, queue in settings.queues.items():
         if queue.default_time and queue.max_time and queue.default_time > queue.max_time:
             raise SettingError(("queues", name, "default_time"), "it is more than max_time")
+    of_nodes = (name for node in settings.nodes.values() for name in node.resources)
+    resources = {"jobs", "cpus", "memory", "nodes", TOKENS, GPU, *of_nodes}
+    for name, limit in settings.limits.items():
+        if limit.resource not in resources:
+            cause = f"there is no resource {limit.resource}{suggestion(limit.resource, resources)}"
+            raise SettingError(("limits", name, "resource"), cause)

@@ -1,0 +1,120 @@
+"""Carries out the scheduler's decisions, and takes the reports of runs."""
+
+from msgspec.structs import replace
+
+from batchyard.engine import arrays
+from batchyard.engine.lifecycle import UNREVIEWED, Lifecycle
+from batchyard.model.job import Job, Member, Outcome, Reason, Run, RunKey, State
+from batchyard.scheduler.scheduler import Decision
+
+_RUNNING, _CANCELLED, _NO_REASON = State.RUNNING, State.CANCELLED, Reason.NONE
+
+
+class Execution(Lifecycle):
+    def find_run(self, key: RunKey) -> Member | None:
+        job = self.jobs.get(key[0])
+        member = job.member(key[1]) if job else None
+        run = self.running.get(member) if member else None
+        return member if run and run.attempt == key[2] else None
+
+    def note_usage(self, key: RunKey, cpu_seconds: float, peak_memory: int) -> None:
+        """Shown at once, and stored with the run's next change."""
+        if member := self.find_run(key):
+            _raise_usage(self.running[member], cpu_seconds, peak_memory)
+
+    def run_ended(self, key: RunKey, outcome: Outcome, now: float) -> None:
+        """A report that was already taken, or about an earlier attempt, changes nothing."""
+        if member := self.find_run(key):
+            self.member_ended(member, outcome, now)
+
+    def member_ended(self, member: Member, outcome: Outcome, now: float) -> None:
+        job, run = self.jobs[member.job], self.running.pop(member)
+        stopped = outcome.state is _CANCELLED
+        self.scheduler.release(member, run, min(outcome.ended, now), finished=not stopped)
+        if stopped and run.requeue:
+            self._requeue(job, member, now)
+        else:
+            if member.state is not _RUNNING:
+                _end_suspension(run, outcome.ended)
+            _raise_usage(run, outcome.cpu_seconds, outcome.peak_memory)
+            run.started = outcome.started or run.started
+            run.exit_code, run.signal = outcome.exit_code, outcome.signal
+            run.stopping = run.requeue = False
+            self._end(job, member, replace(outcome, message=member.message) if stopped else outcome)
+        if job.array:
+            self._count_running(job, -1, now)
+        self._settle(now)
+
+    def _carry_out(self, decision: Decision, now: float) -> None:
+        job = self.jobs[decision.member.job]
+        for victim in decision.victims:
+            message = f"preempted by job {job.id}"
+            if decision.placement is None:
+                self._stop(victim, message, now, requeue=True)
+            else:
+                victim.message = message
+                self._switch(victim, State.SUSPENDED, Reason.PREEMPTED, now)
+        if decision.lane.resumes:
+            decision.member.message = ""
+            self._switch(decision.member, _RUNNING, _NO_REASON, now)
+        elif decision.placement is not None:
+            self._start(job, decision, now)
+        self._settle(now)
+
+    def _start(self, job: Job, decision: Decision, now: float) -> None:
+        member = decision.member
+        if member.group:
+            self._changes.members[member] = None
+            member = arrays.split_first(job, member)
+            member.reason = UNREVIEWED
+        member.message = ""
+        run = member.run = self.running[member] = Run(member.reruns + 1, now, ())
+        self._move(job, member, _RUNNING, _NO_REASON, now)
+        run.shares = self.scheduler.start(decision, member, now)
+        self._changes.starts.append((job, member))
+        self.dependencies.member_changed(member)
+        if job.started is None:
+            job.started = now
+            self._changes.jobs[job.id] = job
+            self.dependencies.job_started(job)
+        if job.array:
+            self._count_running(job, 1, now)
+
+    def _stop(self, member: Member, message: str, now: float, requeue: bool = False) -> None:
+        run = self.running[member]
+        if run.stopping and run.requeue == requeue:
+            return
+        run.stopping, run.requeue, member.message = True, requeue, message
+        self._changes.members[member] = None
+        self._changes.stops.append(member)
+        if requeue or member.state is not _RUNNING:
+            self.scheduler.release(member, run, now, finished=False)
+            self.scheduler.book(self.jobs[member.job], member, run, now)
+
+    def _switch(self, member: Member, state: State, reason: Reason, now: float) -> None:
+        """Suspend or resume."""
+        job, run = self.jobs[member.job], self.running[member]
+        self.scheduler.release(member, run, now, finished=False)
+        if state is _RUNNING:
+            _end_suspension(run, now)
+        run.switched = now
+        self._move(job, member, state, reason, now)
+        self.scheduler.book(job, member, run, now)
+        self._changes.switches.append(member)
+
+    def _requeue(self, job: Job, member: Member, now: float) -> None:
+        member.run = None
+        member.reruns += 1
+        member.conditions = replace(member.conditions, start_after=None, dependency=None)
+        self._review(job, member, now)
+
+
+def _end_suspension(run: Run, now: float) -> None:
+    run.suspended_seconds += max(now - (run.switched or now), 0.0)
+
+
+def _raise_usage(run: Run, cpu_seconds: float, peak_memory: int) -> None:
+    if cpu_seconds > run.cpu_seconds:
+        run.cpu_seconds = cpu_seconds
+    if peak_memory > run.peak_memory:
+        run.peak_memory = peak_memory

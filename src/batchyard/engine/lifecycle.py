@@ -1,0 +1,186 @@
+"""The live jobs, and every change of a member's state, with all that must follow from it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from heapq import heappop, heappush
+
+from batchyard.engine.dependencies import Dependencies, StepKey
+from batchyard.engine.intake import Intake
+from batchyard.model.changes import Changes
+from batchyard.model.job import WAITING, Conditions, Job, Member, Outcome, Reason, Run, State
+from batchyard.model.settings import Settings
+from batchyard.model.usage import Usage
+from batchyard.scheduler.scheduler import Scheduler
+
+UNCONDITIONAL = Conditions()
+# Looking a member up in an enumeration is slow enough to show, here where every job passes.
+_QUEUED, _HELD, _NO_REASON = State.QUEUED, State.HELD, Reason.NONE
+UNREVIEWED = Reason.HELD
+"""Any reason would do: it says that a member is in no lane until it has been reviewed."""
+
+
+class Lifecycle:
+    scheduler: Scheduler
+    intake: Intake
+
+    def __init__(self, settings: Settings, usage: Iterable[Usage]) -> None:
+        self.jobs: dict[int, Job] = {}
+        """The jobs that have not ended, in id order."""
+        self.running: dict[Member, Run] = {}
+        """Suspended members too."""
+        self.counts: dict[tuple[str, State], int] = Counter()
+        """Members, by queue and state."""
+        self.nodes_up: set[str] = set()
+        self.dependencies = Dependencies(self.jobs)
+        self._changes = Changes()
+        self._start_times: list[tuple[float, StepKey]] = []
+        self._steps_left: dict[int, int] = {}
+        self._running_in_array: Counter[int] = Counter()
+        self._rebuild(settings, usage, 0.0)
+
+    def _rebuild(self, settings: Settings, usage: Iterable[Usage], now: float) -> None:
+        """All that depends on the settings is made anew from the records."""
+        self.settings = settings
+        self.scheduler = Scheduler(settings, self.jobs, usage)
+        self.scheduler.set_nodes_up(self.nodes_up)
+        self.scheduler.take_node_changes()
+        self.intake = Intake(self.scheduler.waiting.limits)
+        self._take_on(list(self.jobs.values()), now)
+
+    def _register(self, job: Job, past: Mapping[int, Job], now: float) -> None:
+        """Note a new or restored job, and what it waits for. `_take_on` comes next."""
+        self.jobs[job.id] = job
+        self.dependencies.job_added(job)
+        awaited: dict[int, Conditions] = {}
+        unfinished = 0
+        for member in job.members:
+            if member.ended is None:
+                unfinished += 1
+                self.counts[member.demand.queue, member.state] += member.size
+                if member.run:
+                    self.running[member] = member.run
+                    if job.array:
+                        self._running_in_array[job.id] += 1
+                elif member.conditions != UNCONDITIONAL:
+                    awaited[_step_of(job, member)] = member.conditions
+        if unfinished > 1 and job.array is None:
+            self._steps_left[job.id] = unfinished
+        for step, conditions in awaited.items():
+            if conditions.start_after and conditions.start_after > now:
+                heappush(self._start_times, (conditions.start_after, (job.id, step)))
+            if conditions.dependency:
+                self.dependencies.watch(job, step, conditions.dependency, past)
+
+    def _take_on(self, jobs: list[Job], now: float) -> None:
+        """Tell the scheduler and the limits of these jobs."""
+        waiting = []
+        for job in jobs:
+            for member in job.members:
+                if member.ended is None:
+                    if self.intake.enabled:
+                        self.intake.count(member, job.owner, None, member.state)
+                    if member.run:
+                        self.scheduler.book(job, member, member.run, now)
+                    else:
+                        member.reason = UNREVIEWED
+                        waiting.append(member)
+        for member in waiting:
+            if member.ended is None:
+                self._review(self.jobs[member.job], member, now)
+        self._settle(now)
+
+    def _review(self, job: Job, member: Member, now: float) -> None:
+        """Work out what a waiting member waits for, and put it in its lane if that is nothing."""
+        conditions, reason = member.conditions, _NO_REASON
+        verdict: bool | None = True
+        if conditions.dependency:
+            verdict = self.dependencies.verdict((job.id, _step_of(job, member)))
+        if verdict is False:
+            reason = Reason.DEPENDENCY_FAILED
+            if not conditions.wait_if_dependency_fails:
+                message = "its dependency can never be met"
+                self._end(job, member, Outcome(State.NOT_RUN, now, reason=reason, message=message))
+                return
+        elif member.holds:
+            reason = Reason.HELD
+        elif verdict is None:
+            reason = Reason.DEPENDENCY
+        elif conditions.start_after and conditions.start_after > now:
+            reason = Reason.START_TIME
+        elif job.array and self._running_in_array[job.id] >= (job.array.max_running or 2**63):
+            reason = Reason.ARRAY_LIMIT
+        elif self.intake.enabled and not self.intake.admit(member, job.owner):
+            reason = Reason.LIMIT
+        self._move(job, member, _HELD if member.holds else _QUEUED, reason, now)
+
+    def _review_step(self, key: StepKey, now: float) -> None:
+        if job := self.jobs.get(key[0]):
+            for member in list(job.members) if job.array else [job.members[key[1]]]:
+                if member.state in WAITING:
+                    self._review(job, member, now)
+
+    def _review_due(self, now: float) -> None:
+        while self._start_times and self._start_times[0][0] <= now:
+            self._review_step(heappop(self._start_times)[1], now)
+
+    def _settle(self, now: float) -> None:
+        """A loop and not recursion, since one end can decide a chain of any length."""
+        decided = self.dependencies.decided
+        while decided:
+            self._review_step(decided.popleft(), now)
+        while self.intake.enabled and (member := self.intake.next_to_review()):
+            self._review(self.jobs[member.job], member, now)
+
+    def _move(self, job: Job, member: Member, state: State, reason: Reason, now: float) -> None:
+        """Every change of state passes here, which keeps the lanes, limits and counts true."""
+        before = member.state
+        was_in_lane = before is _QUEUED and member.reason is _NO_REASON
+        is_in_lane = state is _QUEUED and reason is _NO_REASON
+        member.state, member.reason = state, reason
+        if state is not before:
+            queue, size = member.demand.queue, member.size
+            self.counts[queue, before] -= size
+            self.counts[queue, state] += size
+            self._changes.members[member] = None
+        if self.intake.enabled:
+            self.intake.count(member, job.owner, before, state)
+            if not is_in_lane and reason is not Reason.LIMIT:
+                self.intake.dismiss(member)
+        if is_in_lane and not was_in_lane:
+            self.scheduler.add(job, member, now)
+        elif was_in_lane and not is_in_lane:
+            self.scheduler.remove(job, member)
+
+    def _count_running(self, job: Job, change: int, now: float) -> None:
+        """For an array's own limit on running members."""
+        if job.array and job.ended is None:
+            before = self._running_in_array[job.id]
+            self._running_in_array[job.id] += change
+            if job.array.max_running in (before, before + change):
+                self._review_step((job.id, 0), now)
+
+    def _end(self, job: Job, member: Member, outcome: Outcome) -> None:
+        self._move(job, member, outcome.state, outcome.reason, outcome.ended)
+        member.ended, member.message = outcome.ended, outcome.message
+        self.dependencies.member_changed(member)
+        if array := job.array:
+            del job.members[job.position(member.index)]
+            array.ended[member.state] = array.ended.get(member.state, 0) + member.size
+            if member.status is not None:
+                array.highest_status = max(array.highest_status or 0, member.status)
+            self._changes.jobs[job.id] = job
+            if job.members:
+                return
+            self._running_in_array.pop(job.id, None)
+        self.dependencies.forget((job.id, _step_of(job, member)))
+        if left := self._steps_left.pop(job.id, 1) - 1:
+            self._steps_left[job.id] = left
+            return
+        job.ended = outcome.ended
+        del self.jobs[job.id]
+        self._changes.jobs[job.id] = job
+        self.dependencies.job_ended(job)
+
+
+def _step_of(job: Job, member: Member) -> int:
+    return 0 if job.array else member.index

@@ -1,0 +1,49 @@
+"""Whether a limit on running members keeps a lane's head from starting."""
+
+from batchyard.scheduler.board import Board
+from batchyard.scheduler.lanes import Entry, Lane
+from batchyard.scheduler.limits import Counter
+from batchyard.scheduler.profile import Profile
+
+
+def exhausted(lane: Lane) -> Counter | None:
+    for counter, amount in lane.charges:
+        if amount > counter.left and not counter.is_soft:
+            return counter
+    return None
+
+
+def first_in_need(counter: Counter, board: Board) -> tuple[Entry, int] | None:
+    """The best lane that waits for this counter and could ever be served, and what it needs."""
+    bucket = board.by_counter.get(counter)
+    for entry in bucket.entries if bucket else ():
+        if (amount := dict(entry[-1].charges)[counter]) <= counter.max:
+            return entry, amount
+    return None
+
+
+def in_the_way(
+    lane: Lane, entry: Entry, board: Board, profile: Profile, now: float
+) -> Counter | None:
+    """Each counter also backfills by itself, so that a job that needs many tokens is not starved
+    by jobs that need one."""
+    if counter := exhausted(lane):
+        return counter
+    for counter, amount in lane.charges:
+        first = first_in_need(counter, board)
+        if first and first[0] < entry and first[1] > counter.left:
+            start, spare = _when_enough(counter, first[1], profile)
+            if amount > spare and now + lane.kind.duration > start:
+                return counter
+    return None
+
+
+def _when_enough(counter: Counter, amount: int, profile: Profile) -> tuple[float, int]:
+    """The time, and what is left over then."""
+    ends = sorted((profile.bookings[member].time, held) for member, held in counter.holders.items())
+    left, start = counter.left, 0.0
+    for end, held in ends:
+        if left >= amount and end > start:
+            break
+        left, start = left + held, end
+    return start, left - amount

@@ -1,0 +1,75 @@
+"""The one order of waiting members.
+
+Queue priority decides first. Within it, members go by the time of submission, moved back for a
+large predicted size and for their owner's recent usage. So all members age at the same rate, a
+place in the order needs no upkeep, and nothing is overtaken for longer than it was moved back.
+"""
+
+from collections.abc import Mapping
+from itertools import count
+from math import sqrt
+
+from batchyard.model.job import Job, Member
+from batchyard.model.request import GPU
+from batchyard.model.settings import Settings
+from batchyard.scheduler.lanes import Entry, Lane
+
+_SHORTEST_PREDICTION_SECONDS = 10
+# Up to this many CPU-seconds, jobs are not told apart, and keep the order of submission.
+_SMALLEST_AREA = 600
+# A job that would fill the cluster for one second is moved back this far; four seconds, twice.
+_DELAY_SCALE_SECONDS = 3000
+_RESUMING, _WITHIN_LIMITS, _OVER_A_SOFT_LIMIT, _BANDS = range(4)
+
+
+class Order:
+    def __init__(self, settings: Settings, jobs: Mapping[int, Job]) -> None:
+        self._jobs = jobs
+        self._policy = policy = settings.scheduling
+        nodes = settings.nodes.values()
+        gpus = sum(node.resources.get(GPU, 0) for node in nodes)
+        self._capacity = max(sum(node.cpus for node in nodes) + policy.gpu_weight * gpus, 1)
+        self._serials = count()
+
+    def entry(self, lane: Lane, member: Member, submitted: float | None = None) -> Entry:
+        """Band, adjusted time, own priority, job, index; and a serial number, so that an outdated
+        entry never ties with the current one."""
+        kind, user = lane.kind, lane.party.user
+        if submitted is None:
+            submitted = self._jobs[member.job].submitted
+        party = lane.party
+        time = (
+            submitted + party.delay + min(lane.size_delay, party.most_size_delay) - kind.head_start
+        )
+        priority = kind.demand.priority
+        if len(user.priorities) > 1 or (user.priorities and priority not in user.priorities):
+            # An owner's priorities only hold their own jobs back, so nobody else is overtaken.
+            for other in user.lanes:
+                if other.kind.demand.priority > priority and other.entry:
+                    time = max(time, other.entry[1])
+        band = _RESUMING if lane.resumes else _WITHIN_LIMITS
+        if lane.charges and is_over_a_soft_limit(lane):
+            band = _OVER_A_SOFT_LIMIT
+        band -= kind.queue.priority * _BANDS
+        return band, time, -priority, member.job, member.index, next(self._serials), lane
+
+    def size_delay(self, lane: Lane) -> float:
+        """Before the cap that `Party.most_size_delay` sets."""
+        if not self._policy.short_first:
+            return 0.0
+        area = max(self.prediction(lane) * lane.kind.weight, _SMALLEST_AREA)
+        return _DELAY_SCALE_SECONDS * sqrt(area / self._capacity)
+
+    def head_start(self, weight: int) -> float:
+        return self._policy.wide_first * weight / self._capacity
+
+    def prediction(self, lane: Lane) -> float:
+        """The mean of the owner's last two run times; until there are two, the time limit."""
+        runs, limit = lane.party.user.recent_runs, lane.kind.demand.time_limit
+        usual = (runs[0] + runs[1]) / 2 if len(runs) == 2 else limit or 0
+        return max(min(usual, lane.kind.duration), _SHORTEST_PREDICTION_SECONDS)
+
+
+def is_over_a_soft_limit(lane: Lane) -> bool:
+    """Whether starting its head would exceed one."""
+    return any(counter.is_soft and amount > counter.left for counter, amount in lane.charges)

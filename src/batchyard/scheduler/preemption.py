@@ -1,0 +1,124 @@
+"""Finds the running members to set aside so that a more urgent one fits."""
+
+from batchyard.model.job import Member, State
+from batchyard.model.settings import Excess, Settings
+from batchyard.scheduler.amounts import FIELD
+from batchyard.scheduler.cluster import Node, Pool
+from batchyard.scheduler.lanes import Lane
+from batchyard.scheduler.limits import Counter
+from batchyard.scheduler.placement import Placement
+from batchyard.scheduler.profile import Booking, Profile
+
+# A victim, and whether it is to be suspended rather than requeued.
+_Step = tuple[Booking, bool]
+
+
+class Preemptor:
+    def __init__(self, settings: Settings, profile: Profile) -> None:
+        self._settings = settings
+        self._profile = profile
+        self._methods = settings.preemption.methods
+        urgent = [queue.priority for queue in settings.queues.values() if queue.preempts]
+        self._highest = max(urgent, default=None)
+        soft = any(rule.excess is Excess.PREEMPTIBLE for rule in settings.limits.values())
+        self.enabled = bool(self._methods and (urgent or soft))
+        self._exposed: dict[Member, Booking] = {}
+
+    def note(self, booking: Booking) -> None:
+        below = self._highest is not None and self._priority(booking) < self._highest
+        if below or _soft_counters(booking):
+            self._exposed[booking.member] = booking
+
+    def forget(self, member: Member) -> None:
+        self._exposed.pop(member, None)
+
+    def has_victims_for(self, lane: Lane) -> bool:
+        if lane.resumes or not (lane.kind.queue.preempts or _is_within_soft_limits(lane)):
+            return False
+        return any(self._yields_to(booking, lane) for booking in self._exposed.values())
+
+    def make_room(self, lane: Lane, among: int) -> tuple[Placement | None, list[Member]] | None:
+        """A placement and whom to suspend for it; or no placement, and whom to requeue first.
+
+        `None` if preempting would not make it fit, or if enough are already on their way out.
+        """
+        candidates = [each for each in self._exposed.values() if self._yields_to(each, lane)]
+        # Those that are leaving anyway, then the least urgent, then those with least to lose.
+        candidates.sort(key=lambda b: (not _is_stopping(b), self._priority(b), -b.since, -b.serial))
+        steps: list[_Step] = [(each, False) for each in candidates if _is_stopping(each)]
+        for method in self._methods:
+            for booking in candidates:
+                member = booking.member
+                if method == "suspend" and member.state is State.RUNNING:
+                    steps += [(booking, True)] * (not _is_stopping(booking))
+                elif method == "requeue" and member.conditions.rerun is not False:
+                    steps += [(booking, False)] * (not _is_stopping(booking))
+        if not self._place(lane, among, steps):
+            return None
+        steps = self._fewest(lane, among, steps)
+        requeued = [booking for booking, suspend in steps if not suspend]
+        if not requeued:
+            return self._place(lane, among, steps), [booking.member for booking, _ in steps]
+        victims = [booking.member for booking in requeued if not _is_stopping(booking)]
+        return (None, victims) if victims else None
+
+    def _fewest(self, lane: Lane, among: int, steps: list[_Step]) -> list[_Step]:
+        """The shortest run of steps that makes room, less those that it can do without."""
+        low, high = 0, len(steps)
+        while low < high:
+            middle = (low + high) // 2
+            if self._place(lane, among, steps[:middle]):
+                high = middle
+            else:
+                low = middle + 1
+        used = sum(node.bit for node, _, _ in self._place(lane, among, steps[:high]) or ())
+        kept = [
+            step for step in steps[:high] if any(pool.bit & used for pool, _ in step[0].holdings)
+        ]
+        for step in kept[::-1]:
+            others = [other for other in kept if other is not step]
+            if self._place(lane, used, others):
+                kept = others
+        return kept
+
+    def _place(self, lane: Lane, among: int, steps: list[_Step]) -> Placement | None:
+        cluster = self._profile.cluster
+        gains: dict[Pool, int] = {}
+        requeued = {booking.serial for booking, suspend in steps if not suspend}
+        for booking, suspend in steps:
+            if not (suspend and booking.serial in requeued):
+                for pool, amounts in booking.holdings:
+                    gains[pool] = gains.get(pool, 0) + (amounts & FIELD if suspend else amounts)
+
+        def usable(node: Node) -> int:
+            return node.free + gains.get(node, 0)
+
+        def offers(nodes: int, amounts: int, emptiest_first: bool) -> list[Node]:
+            gainers = [pool for pool in gains if isinstance(pool, Node) and pool.bit & nodes]
+            found = dict.fromkeys([*cluster.with_room(nodes, amounts), *gainers])
+            return sorted(found, key=lambda node: usable(node) & FIELD, reverse=emptiest_first)
+
+        return lane.kind.need.place(offers, among, usable)
+
+    def _yields_to(self, booking: Booking, lane: Lane) -> bool:
+        queue, priority = lane.kind.queue, self._priority(booking)
+        if queue.preempts and priority < queue.priority:
+            return True
+        is_over = any(counter.left < 0 for counter in _soft_counters(booking))
+        return is_over and priority <= queue.priority and _is_within_soft_limits(lane)
+
+    def _priority(self, booking: Booking) -> int:
+        return self._settings.queue(booking.member.demand.queue).priority
+
+
+def _soft_counters(booking: Booking) -> list[Counter]:
+    counters = (pool for pool, _ in booking.holdings if isinstance(pool, Counter))
+    return [counter for counter in counters if counter.rule.excess is Excess.PREEMPTIBLE]
+
+
+def _is_within_soft_limits(lane: Lane) -> bool:
+    return not any(counter.is_soft and amount > counter.left for counter, amount in lane.charges)
+
+
+def _is_stopping(booking: Booking) -> bool:
+    return bool(booking.member.run and booking.member.run.stopping)

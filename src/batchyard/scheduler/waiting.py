@@ -1,0 +1,179 @@
+"""The waiting members, kept in lanes, and the lanes kept in order."""
+
+from bisect import bisect_left, insort
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from weakref import WeakValueDictionary
+
+from batchyard.model.job import Job, Member, Owner, Reason
+from batchyard.model.request import GPU, Demand, Shape
+from batchyard.model.settings import Settings
+from batchyard.scheduler.board import Board
+from batchyard.scheduler.cluster import Cluster
+from batchyard.scheduler.fair_share import FairShare, Party
+from batchyard.scheduler.lanes import Entry, Kind, Lane, Line
+from batchyard.scheduler.limits import Charges, Counter, Limits
+from batchyard.scheduler.order import Order
+from batchyard.scheduler.placement import Need
+
+
+class Waiting:
+    def __init__(
+        self,
+        settings: Settings,
+        jobs: Mapping[int, Job],
+        cluster: Cluster,
+        fair_share: FairShare,
+        on_change: Callable[[Entry], None],
+    ) -> None:
+        """`on_change` hears of each entry that joins or leaves a line."""
+        self._settings = settings
+        self._cluster = cluster
+        self._fair_share = fair_share
+        self._on_change = on_change
+        self.order = Order(settings, jobs)
+        self.board = Board(cluster)
+        self.limits = Limits(settings.limits, cluster.layout.guards)
+        self.lanes: dict[tuple[Demand, Owner] | Member, Lane] = {}
+        """A suspended member has a lane to itself."""
+        self.soft_lanes: dict[Counter, dict[Lane, None]] = {}
+        self._shared_line = Line(settings.scheduling.backfill_depth)
+        self._own_lines = {
+            name: Line(queue.backfill_depth)
+            for name, queue in settings.queues.items()
+            if queue.backfill_depth is not None
+        }
+        self.lines = [self._shared_line, *self._own_lines.values()]
+        self._needs: WeakValueDictionary[tuple[Shape, str], Need] = WeakValueDictionary()
+        self.kind = lru_cache(maxsize=32768)(self._kind)
+
+    def nodes_of(self, queue: str) -> int:
+        names = self._settings.queue(queue).nodes
+        return self._cluster.named(names) if names else self._cluster.everything
+
+    def new_lane(self, demand: Demand, owner: Owner, now: float) -> Lane:
+        party = self._fair_share.party(owner.user, owner.group, demand.account)
+        if not party.user.lanes or party.delay < 0:
+            self._fair_share.update(party, now)
+        charges: Charges = self.limits.charges(demand, owner, True) if self.limits.rules else ()
+        return Lane(self.kind(demand), party, charges)
+
+    def open(self, key: tuple[Demand, Owner] | Member, lane: Lane) -> None:
+        self.lanes[key] = lane
+        user, priority = lane.party.user, lane.kind.demand.priority
+        user.lanes[lane] = None
+        user.priorities[priority] = user.priorities.get(priority, 0) + 1
+        for counter, _ in lane.charges:
+            if counter.is_soft:
+                self.soft_lanes.setdefault(counter, {})[lane] = None
+
+    def add(self, lane: Lane, member: Member) -> None:
+        if lane.add(member):
+            self.renew(lane)
+        elif lane.in_line and lane.entry and lane.kind.line.depth > 1:
+            self._on_change(lane.entry)
+
+    def remove(self, key: tuple[Demand, Owner] | Member, member: Member) -> None:
+        lane = self.lanes[key]
+        if not lane.remove(member):
+            if lane.in_line and lane.entry and lane.kind.line.depth > 1:
+                self._on_change(lane.entry)
+            return
+        user = lane.party.user
+        was_mixed = len(user.priorities) > 1
+        if lane.members:
+            self.renew(lane)
+            return
+        self._withdraw(lane)
+        del self.lanes[key], user.lanes[lane]
+        priority = lane.kind.demand.priority
+        if others := user.priorities.pop(priority) - 1:
+            user.priorities[priority] = others
+        for counter, _ in lane.charges:
+            if counter.is_soft:
+                del self.soft_lanes[counter][lane]
+                if not self.soft_lanes[counter]:
+                    del self.soft_lanes[counter]
+        if was_mixed:
+            self.rank_all_of(lane.party)
+
+    def renew(self, lane: Lane) -> None:
+        """The lane has a new head."""
+        lane.promised = False
+        lane.size_delay = self.order.size_delay(lane)
+        self.rank(lane)
+        if len(lane.party.user.priorities) > 1:
+            self.rank_all_of(lane.party)
+
+    def rank_all_of(self, party: Party) -> None:
+        user = party.user
+        lanes = list(user.lanes)
+        if len(user.priorities) > 1:
+            lanes.sort(key=lambda lane: -lane.kind.demand.priority)
+        for lane in lanes:
+            self.rank(lane)
+
+    def rank(self, lane: Lane) -> None:
+        """Put a lane where it now belongs. One that sleeps for its size sleeps on."""
+        if self.barrier(lane) is not Reason.NONE:
+            self._withdraw(lane)
+            return
+        entry, before = self.order.entry(lane, lane.members[lane.first]), lane.entry
+        if before is None:
+            lane.entry = entry
+            self.board.wake(entry)
+        elif entry[:-2] != before[:-2]:
+            sleeps_on = lane.bucket and not lane.bucket.counter and not lane.kind.queue.preempts
+            self._withdraw(lane)
+            lane.entry = entry
+            if sleeps_on and lane.kind.line.depth:
+                self.board.sleep(lane, entry)
+                self.join_line(lane, entry)
+            if self.board.freed or lane.bucket is None:
+                self.board.wake(entry)
+
+    def barrier(self, lane: Lane) -> Reason:
+        """What keeps a lane out of the order, whatever ends."""
+        if not (lane.kind.queue.started or lane.resumes):
+            return Reason.QUEUE_STOPPED
+        return lane.kind.need.unfitness()
+
+    def join_line(self, lane: Lane, entry: Entry) -> None:
+        if not lane.in_line:
+            lane.in_line = True
+            insort(lane.kind.line.entries, entry)
+            self._on_change(entry)
+
+    def leave_line(self, lane: Lane, entry: Entry) -> None:
+        if lane.in_line:
+            lane.in_line = False
+            line = lane.kind.line
+            position = bisect_left(line.entries, entry)
+            del line.entries[position]
+            if line.depth == 0 and position == 0 and line.entries:
+                self.wake(line.entries[0])
+
+    def wake(self, entry: Entry) -> None:
+        """Have the lane tried on every node."""
+        self.board.take_out(entry[-1], entry)
+        self.board.wake(entry)
+
+    def _withdraw(self, lane: Lane) -> None:
+        if entry := lane.entry:
+            if lane.in_line:
+                self.leave_line(lane, entry)
+                self._on_change(entry)
+            self.board.take_out(lane, entry)
+            lane.entry = None
+
+    def _kind(self, demand: Demand) -> Kind:
+        shape, settings = demand.shape, self._settings
+        need = self._needs.get((shape, demand.queue))
+        if need is None:
+            need = Need(shape, self._cluster, self.nodes_of(demand.queue))
+            self._needs[shape, demand.queue] = need
+        line = self._own_lines.get(demand.queue, self._shared_line)
+        weight = need.cpus + settings.scheduling.gpu_weight * shape.total(GPU)
+        kind = Kind(demand, need, line, settings.queue(demand.queue), weight)
+        kind.head_start = self.order.head_start(weight)
+        return kind
