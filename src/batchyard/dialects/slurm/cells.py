@@ -1,0 +1,150 @@
+"""What squeue says about one member. Each function runs once for every row, so it does little."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from batchyard.dialects.origin import Origin
+from batchyard.dialects.slurm import dependencies, states
+from batchyard.dialects.slurm.values import format_memory, format_time
+from batchyard.model import hostlists
+from batchyard.model import indices as index_sets
+from batchyard.model.job import Job, Member, Share
+from batchyard.model.request import Program, Shape
+
+NULL = "(null)"
+NEVER = float("inf")
+_NOT_AVAILABLE = "N/A"
+_HIGHEST_PRIORITY = 2**32 - 2**16
+
+
+class Scene(Struct):
+    """What a row may need beyond its job and member."""
+
+    origin: Origin
+    server: str
+    programs: dict[int, list[Program]] = {}
+    """By job. Filled in only for fields that say they need it, as are `estimates`."""
+    estimates: dict[tuple[int, int], float] = {}
+
+    def program(self, job: Job, member: Member) -> Program:
+        return self.programs[job.id][0 if job.array else member.index]
+
+    def date(self, moment: float) -> str:
+        if moment == NEVER:
+            return _NOT_AVAILABLE
+        return self.origin.local_time(moment).isoformat(timespec="seconds")
+
+
+def job_id(job: Job, member: Member, scene: Scene) -> int | str:
+    if member.group:
+        return f"{job.id}_[{array_index(job, member, scene)}]"
+    return job.label(member) if job.array or member.name else job.id
+
+
+def array_index(job: Job, member: Member, _: Scene) -> str:
+    if job.array is None:
+        return _NOT_AVAILABLE
+    if not member.group:
+        return str(member.index)
+    limit = f"%{job.array.max_running}" if job.array.max_running else ""
+    return index_sets.describe(member.group) + limit
+
+
+def nodes(_job: Job, member: Member, _: Scene) -> str:
+    if member.run is None:
+        return ""
+    shares = member.run.shares
+    return shares[0].node if len(shares) == 1 else _node_list(shares)
+
+
+def nodes_or_reason(job: Job, member: Member, scene: Scene) -> str:
+    if (member.run is None and member.ended is None) or member.state in states.FAILURES:
+        return f"({states.reason_of(member)})"
+    return nodes(job, member, scene)
+
+
+def node_count(_job: Job, member: Member, _: Scene) -> int:
+    return len(member.run.shares) if member.run else _fewest_nodes(member.demand.shape)
+
+
+def cpus(_job: Job, member: Member, _: Scene) -> int:
+    return (
+        sum(share.cpus for share in member.run.shares) if member.run else member.demand.shape.cpus
+    )
+
+
+def time_used(_job: Job, member: Member, scene: Scene) -> str:
+    return format_time(int(member.elapsed(scene.origin.now))) if member.run else "0:00"
+
+
+def seconds_left(_job: Job, member: Member, scene: Scene) -> int | None:
+    limit = member.demand.time_limit
+    return limit and max(limit - int(member.elapsed(scene.origin.now)), 0)
+
+
+def start(job: Job, member: Member, scene: Scene) -> float:
+    if member.run:
+        return member.run.started
+    if moment := member.ended or scene.estimates.get((job.id, member.index)):
+        return moment
+    earliest = member.conditions.start_after
+    return earliest if earliest and earliest > scene.origin.now else NEVER
+
+
+def end(job: Job, member: Member, scene: Scene) -> float:
+    return member.ended or start(job, member, scene) + (member.demand.time_limit or NEVER)
+
+
+def pending_seconds(job: Job, member: Member, scene: Scene) -> int:
+    until = member.run.started if member.run else member.ended or scene.origin.now
+    return max(int(until - job.submitted), 0)
+
+
+def awaited(_job: Job, member: Member, _: Scene) -> str:
+    dependency = member.conditions.dependency
+    return dependencies.describe(dependency) if dependency and not member.run else NULL
+
+
+def wait_status(_job: Job, member: Member, _: Scene) -> int:
+    return (member.run.signal or (member.run.exit_code or 0) << 8) if member.run else 0
+
+
+def priority(job: Job, member: Member, _: Scene) -> int:
+    """As Slurm numbers jobs that are served in order of arrival."""
+    return 0 if member.holds else max(_HIGHEST_PRIORITY - job.id, 1)
+
+
+def trackable_resources(job: Job, member: Member, scene: Scene) -> str:
+    shape = member.demand.shape
+    memory = sum(share.memory for share in member.run.shares) if member.run else shape.memory
+    parts = [f"cpu={cpus(job, member, scene)}"]
+    parts += [f"mem={format_memory(memory)}"] if memory else []
+    parts.append(f"node={node_count(job, member, scene)}")
+    names = {name for chunk in shape.chunks for name, _ in chunk.resources}
+    names.update(dict(shape.resources_per_node))
+    return ",".join(parts + [f"gres/{name}={shape.total(name)}" for name in sorted(names)])
+
+
+@lru_cache(maxsize=1024)
+def _node_list(shares: tuple[Share, ...]) -> str:
+    return hostlists.compress(share.node for share in shares)
+
+
+@lru_cache(maxsize=4096)
+def _fewest_nodes(shape: Shape) -> int:
+    return shape.fewest_nodes
+
+
+@lru_cache(maxsize=4096)
+def format_limit(seconds: int | None) -> str:
+    return "UNLIMITED" if seconds is None else format_time(seconds)
+
+
+def least_memory(shape: Shape) -> int:
+    return shape.memory_per_node + min(chunk.memory for chunk in shape.chunks)
+
+
+def resources_per_node(shape: Shape) -> str:
+    listed = ",".join(f"gres/{name}:{count}" for name, count in shape.resources_per_node)
+    return listed or _NOT_AVAILABLE

@@ -1,0 +1,45 @@
+"""Refusals in Slurm's words. Clients match those, so our account of the cause goes before them."""
+
+from batchyard.model.errors import Code, RefusalError
+
+BAD_OPTION = 255
+SUBMISSION_FAILED = "Batch job submission failed: "
+NO_SUCH_NODES = SUBMISSION_FAILED + "Requested node configuration is not available"
+BAD_ARRAY = SUBMISSION_FAILED + "Invalid job array specification"
+BAD_DEPENDENCY = SUBMISSION_FAILED + "Job dependency problem"
+BAD_FEATURE = SUBMISSION_FAILED + "Invalid feature specification"
+BAD_NODE_NAME = SUBMISSION_FAILED + "Invalid node name specified"
+BAD_GRES = "Invalid generic resource (gres) specification"
+NO_PERMISSION = "Access/permission denied"
+
+_OF_SUBMISSION = {
+    Code.ARRAY_TOO_LARGE: BAD_ARRAY,
+    Code.BAD_DEPENDENCY: BAD_DEPENDENCY,
+    Code.NEVER_FITS: NO_SUCH_NODES,
+    Code.FORBIDDEN: SUBMISSION_FAILED + NO_PERMISSION,
+    Code.UNKNOWN_QUEUE: SUBMISSION_FAILED + "Invalid partition name specified",
+    Code.QUEUE_DISABLED: SUBMISSION_FAILED + "Required partition not available (inactive or drain)",
+    Code.OVER_QUEUE_LIMIT: (
+        SUBMISSION_FAILED + "Requested time limit is invalid (missing or exceeds some limit)"
+    ),
+}
+
+
+class SlurmError(RefusalError):
+    """A refusal, with the lines that Slurm prints for it and the status that it exits with."""
+
+    def __init__(
+        self, message: str, *wording: str, status: int = 1, code: Code = Code.INVALID
+    ) -> None:
+        super().__init__(message, code)
+        self.wording = wording
+        self.status = status
+
+
+def submission_failure(error: RefusalError, queue: str) -> SlurmError:
+    if error.code not in _OF_SUBMISSION:
+        return SlurmError(SUBMISSION_FAILED + error.message, code=error.code)
+    wording = [_OF_SUBMISSION[error.code]]
+    if error.code is Code.UNKNOWN_QUEUE:
+        wording.insert(0, f"invalid partition specified: {queue}")
+    return SlurmError(error.message, *wording, code=error.code)

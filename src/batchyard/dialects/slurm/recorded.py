@@ -1,0 +1,45 @@
+"""What is kept about a job for listings, and the options that are accepted to no effect."""
+
+import re
+
+from batchyard.dialects.slurm.choices import Choices
+from batchyard.dialects.slurm.job_options import NOTED
+from batchyard.dialects.slurm.values import one_of, parse_signal
+from batchyard.model.errors import RefusalError
+from batchyard.model.text import printable
+
+_SHOWN = frozenset(
+    {"--comment", "--constraint", "--cpus-per-task", "--dependency", "--exclude", "--nodelist"}
+)
+_MAIL_TYPES = (
+    "NONE BEGIN END FAIL REQUEUE ALL INVALID_DEPEND STAGE_OUT ARRAY_TASKS "
+    "TIME_LIMIT TIME_LIMIT_90 TIME_LIMIT_80 TIME_LIMIT_50"
+)
+_parse_mail_type = one_of(_MAIL_TYPES.split())
+
+
+def record(choices: Choices) -> dict[str, str]:
+    """Attributes named after their options, without the dashes."""
+    choices.read("--mail-type", _check_mail_types, None)
+    choices.read("--signal", _check_warning_signal, None)
+    attributes = {}
+    for name, choice in choices.given.items():
+        if name in NOTED:
+            choices.note(name, "accepted, but it has no effect here")
+        if name in NOTED or name in _SHOWN:
+            attributes[name[2:]] = printable(choice.value)
+    return attributes
+
+
+def _check_mail_types(text: str) -> None:
+    # Slurm takes a list in which it knows at least one word, and real scripts lean on that.
+    words = text.upper().split(",")
+    if set(_MAIL_TYPES.split()).isdisjoint(words):
+        _parse_mail_type(words[0])
+
+
+def _check_warning_signal(text: str) -> None:
+    match = re.fullmatch(r"(?:[BRbr]{1,2}:)?(\w+)(?:@[0-9]{1,5})?", text)
+    if match is None:
+        raise RefusalError(f"{text[:80]!r} is not of the form [B:]SIGNAL[@SECONDS]")
+    parse_signal(match[1])

@@ -1,0 +1,80 @@
+"""sbatch: submits a script, and can wait for it."""
+
+from batchyard.dialects.interface import Api, Caller
+from batchyard.dialects.scripts import Script, read_script
+from batchyard.dialects.slurm.command_line import Parsed, SlurmCommand, check_cluster
+from batchyard.dialects.slurm.directives import gather
+from batchyard.dialects.slurm.errors import BAD_OPTION, SlurmError, submission_failure
+from batchyard.dialects.slurm.job_options import OPTIONS
+from batchyard.dialects.slurm.script import build_request
+from batchyard.model.errors import RefusalError
+from batchyard.model.job import Job, State
+from batchyard.model.references import Reference
+from batchyard.model.text import to_bytes
+
+_STANDARD_INPUT = "sbatch"
+
+
+async def _sbatch(caller: Caller, api: Api, options: Parsed, operands: list[str]) -> int:
+    wrapped = dict(options).get("--wrap")
+    if wrapped is not None and operands:
+        raise SlurmError("Script arguments not permitted with --wrap option")
+    script = await _read(caller, operands) if wrapped is None else _wrap(wrapped)
+    choices = gather(script if wrapped is None else None, options, caller.origin)
+    check_cluster(choices, api)
+    request = build_request(choices, script, caller.origin, operands)
+    try:
+        job = await api.submit(request)
+    except RefusalError as error:
+        raise submission_failure(error, request.steps[0].demand.queue) from None
+
+    if "--quiet" not in choices:
+        if caller.terminal or "--verbose" in choices:
+            caller.write_error("".join(f"sbatch: warning: {note}\n" for note in choices.notes))
+        named = "--clusters" in choices
+        if "--parsable" in choices:
+            caller.write(f"{job};{api.server_name}\n" if named else f"{job}\n")
+        else:
+            cluster = f" on cluster {api.server_name}" if named else ""
+            caller.write(f"Submitted batch job {job}{cluster}\n")
+    if "--wait" not in choices:
+        return 0
+    await caller.before_waiting()
+    return _exit_status(await api.wait(Reference(job)))
+
+
+async def _read(caller: Caller, operands: list[str]) -> Script:
+    path = operands[0] if operands else "-"
+    if path == ":":
+        raise SlurmError("heterogeneous jobs are not supported")
+    try:
+        data = await caller.read_file(path)
+    except OSError as error:
+        raise SlurmError(f"{path}: {error.strerror}", f"Unable to open file {path}") from None
+    if not data.strip():
+        raise SlurmError("Batch script is empty!")
+    return read_script(_STANDARD_INPUT if path == "-" else path, data)
+
+
+def _wrap(command: str) -> Script:
+    """Not through `read_script`, which would take a carriage return for a line end."""
+    text = f"#!/bin/sh\n{command}\n"
+    return Script("wrap", to_bytes(text), text, 0)
+
+
+def _exit_status(job: Job) -> int:
+    """The script's own. A job that was killed, or never ran, gives 1."""
+    if job.state is State.COMPLETED:
+        return 0
+    killed = job.array is None and any(m.run and m.run.signal for m in job.members)
+    return 1 if killed else job.status or 1
+
+
+SBATCH = SlurmCommand(
+    "sbatch",
+    "[SCRIPT [ARGUMENT...]]",
+    OPTIONS,
+    _sbatch,
+    stop_at_operand=True,
+    status_of_bad_option=BAD_OPTION,
+)

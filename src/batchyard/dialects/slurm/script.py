@@ -1,0 +1,80 @@
+"""From a job script and sbatch's options to a request."""
+
+import posixpath
+from collections.abc import Sequence
+
+from batchyard.dialects.origin import Origin
+from batchyard.dialects.scripts import Script
+from batchyard.dialects.slurm import DIALECT, errors
+from batchyard.dialects.slurm.choices import Choices
+from batchyard.dialects.slurm.dependencies import parse_dependency
+from batchyard.dialects.slurm.directives import gather
+from batchyard.dialects.slurm.environment import job_environment, process_limits
+from batchyard.dialects.slurm.layout import read_layout
+from batchyard.dialects.slurm.moments import parse_moment
+from batchyard.dialects.slurm.recorded import record
+from batchyard.dialects.slurm.streams import read_streams
+from batchyard.dialects.slurm.values import one_of, parse_array, parse_label, parse_time_limit
+from batchyard.model.request import Demand, Hold, JobRequest, Program, Step
+from batchyard.model.text import pack_environment, printable, to_bytes
+
+_NOT_A_SCRIPT = (
+    "This does not look like a batch script.  The first",
+    "line must start with #! followed by the path to an interpreter.",
+    "For instance: #!/bin/sh",
+)
+_parse_yes_or_no = one_of(("yes", "no"))
+
+
+def translate(script: Script, origin: Origin) -> JobRequest:
+    return build_request(gather(script, (), origin), script, origin, (script.path,))
+
+
+def build_request(
+    choices: Choices, script: Script, origin: Origin, operands: Sequence[str]
+) -> JobRequest:
+    """`operands` are the script's path and its arguments; none, if it did not come from a file."""
+    if not script.shebang:
+        raise errors.SlurmError(f"{script.path}:1: there is no #! line", *_NOT_A_SCRIPT)
+    layout = read_layout(choices)
+    array = choices.read("--array", parse_array, None, errors.BAD_ARRAY)
+    demand = Demand(
+        layout.shape,
+        _queue(choices),
+        choices.read("--time", parse_time_limit, None),
+        choices.read("--account", parse_label, ""),
+    )
+    attributes = record(choices)
+    if layout.tasks:
+        attributes["ntasks"] = str(layout.tasks)
+    if operands:
+        attributes["command"] = printable(origin.absolute(operands[0].removeprefix("./")))
+    program = Program(
+        (*script.command("/bin/sh"), *map(to_bytes, operands[1:])),
+        to_bytes(origin.absolute(choices.text("--chdir") or ".")),
+        *read_streams(choices, array is not None),
+        umask=origin.umask,
+        limits=process_limits(choices, origin),
+        attributes=attributes,
+        notes=tuple(choices.notes),
+    )
+    step = Step(
+        program,
+        demand,
+        pack_environment(job_environment(choices, origin, layout.tasks)),
+        holds=Hold.USER if "--hold" in choices else Hold.NONE,
+        start_after=choices.read("--begin", lambda text: parse_moment(text, origin), None),
+        dependency=choices.read("--dependency", parse_dependency, None, errors.BAD_DEPENDENCY),
+        wait_if_dependency_fails=(
+            choices.read("--kill-on-invalid-dep", _parse_yes_or_no, "no") == "no"
+        ),
+    )
+    name = choices.read("--job-name", parse_label, "") or posixpath.basename(script.path)
+    return JobRequest(name, (step,), script.content, array, DIALECT)
+
+
+def _queue(choices: Choices) -> str:
+    first, _, others = choices.read("--partition", parse_label, "").partition(",")
+    if others:
+        choices.note("--partition", f"a job has one partition here, so it goes to {first}")
+    return first

@@ -1,0 +1,131 @@
+"""Which members a command's ids and filters name."""
+
+import re
+from collections.abc import AsyncIterator, Iterable
+from itertools import chain
+
+from msgspec.structs import replace
+
+from batchyard.dialects.interface import Api
+from batchyard.dialects.options import Option, Takes
+from batchyard.dialects.origin import Origin
+from batchyard.dialects.slurm import states
+from batchyard.dialects.slurm.choices import Choices
+from batchyard.dialects.slurm.constraints import parse_node_names
+from batchyard.model import caps, hostlists
+from batchyard.model import indices as index_sets
+from batchyard.model.errors import Code, RefusalError
+from batchyard.model.indices import Indices
+from batchyard.model.job import Job, Member
+from batchyard.model.references import Reference, parse_reference
+from batchyard.model.views import Query
+
+Row = tuple[Job, Member]
+MIN_JOB_AGE = 300
+"""For how many seconds a job that has ended can still be listed."""
+FILTERS = (
+    Option("-u --user --users", help="only these users' jobs"),
+    Option("--me", Takes.NOTHING, "only your own jobs"),
+    Option("-t --state --states", help="only jobs in these states, such as PD,RUNNING"),
+    Option("-p --partition --partitions", help="only jobs in these partitions"),
+    Option("-n --jobname --name", help="only jobs with these names"),
+    Option("-A --account --accounts", help="only jobs of these accounts"),
+    Option("-w --node --nodes --nodelist", help="only jobs on these nodes"),
+)
+
+
+def parse_ids(words: Iterable[str]) -> list[Reference]:
+    references, members = [], 0
+    for word in chain.from_iterable(map(hostlists.split, words)):
+        # Elsewhere 42.0 is the job's first member, and cancelling that would end the whole job.
+        if re.fullmatch(r"[0-9_]+\.(?:[0-9]+|batch|extern)", word):
+            raise RefusalError(f"Invalid job id {word[:80]}: there are no job steps")
+        try:
+            references.append(parse_reference(word.removesuffix("_*")))
+        except RefusalError:
+            raise RefusalError(f"Invalid job id {word[:80]}") from None
+        members += index_sets.count(references[-1].members)
+        caps.enforce(members, caps.ARRAY_SIZE, "the number of members named", Code.ARRAY_TOO_LARGE)
+    return references
+
+
+class Selection:
+    def __init__(self, choices: Choices, references: list[Reference], origin: Origin) -> None:
+        def listed(name: str) -> set[str]:
+            return set(choices.text(name).split(",")) - {""}
+
+        self._users = {origin.user} if "--me" in choices else listed("--users")
+        self._names, self._queues = listed("--name"), listed("--partitions")
+        self._accounts = {account.lower() for account in listed("--accounts")}
+        self._nodes = set(choices.read("--nodelist", parse_node_names, [], "Invalid node name {}"))
+        wording = "Invalid job state specified: {}"
+        self._states = choices.read("--states", states.parse_states, frozenset[str](), wording)
+        self._ended_since = origin.now - MIN_JOB_AGE if self._states & states.ENDED else None
+        self._ids = _by_job(references)
+        self.has_users = bool(self._users)
+        self.has_filters = any(
+            (self._users, self._names, self._queues, self._accounts, self._nodes, self._states)
+        )
+
+    async def rows(self, api: Api) -> AsyncIterator[list[Row]]:
+        """In id order, a piece at a time. A piece may be empty."""
+        by_name = not any(map(str.isdigit, self._users))
+        query = Query(
+            ids=tuple(self._ids),
+            users=tuple(self._users) if by_name else (),
+            ended_since=self._ended_since,
+            ended_members=self._ended_since is not None,
+        )
+        oldest = float("inf") if self._ended_since is None else self._ended_since
+        async for jobs in api.jobs(query):
+            if not by_name:
+                jobs = [job for job in jobs if self._users & {job.owner.user, str(job.owner.uid)}]
+            if self._names:
+                jobs = [job for job in jobs if job.name in self._names]
+            yield self._filtered(
+                [
+                    (job, member)
+                    for job in jobs
+                    for member in (self._named_members(job) if self._ids else job.members)
+                    if member.ended is None or member.ended >= oldest
+                ]
+            )
+
+    def _named_members(self, job: Job) -> list[Member]:
+        if not (wanted := self._ids[job.id]):
+            return job.members
+        members = []
+        for member in job.members:
+            if inside := index_sets.partition(member.indices, wanted)[0]:
+                group = inside if index_sets.count(inside) > 1 else ()
+                members.append(replace(member, index=inside[-1][1], group=group))
+        return members
+
+    def _filtered(self, rows: list[Row]) -> list[Row]:
+        if 0 < len(self._states) < len(states.NAMES):
+            rows = [row for row in rows if states.code_of(row[1]) in self._states]
+        if self._queues:
+            rows = [row for row in rows if row[1].demand.queue in self._queues]
+        if self._accounts:
+            rows = [row for row in rows if row[1].demand.account.lower() in self._accounts]
+        if self._nodes:
+            rows = [
+                (job, member)
+                for job, member in rows
+                if member.run and any(share.node in self._nodes for share in member.run.shares)
+            ]
+        return rows
+
+
+def _by_job(references: list[Reference]) -> dict[int, Indices]:
+    """The members named of each job. None stands for all."""
+    parts: dict[int, list[Indices]] = {}
+    for reference in references:
+        parts.setdefault(reference.job, []).append(reference.members)
+    return {job: _union(named) if all(named) else () for job, named in parts.items()}
+
+
+def _union(parts: list[Indices]) -> Indices:
+    if len(parts) == 1:
+        return parts[0]
+    return index_sets.gather(chain.from_iterable(map(index_sets.each, parts)))

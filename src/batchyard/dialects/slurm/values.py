@@ -1,0 +1,94 @@
+"""Times, sizes, signals and array ranges as Slurm spells them."""
+
+import re
+from collections.abc import Callable, Collection
+
+from batchyard.model import caps, indices
+from batchyard.model.errors import RefusalError, suggestion
+from batchyard.model.quantities import parse_count, parse_size
+from batchyard.model.request import ArrayRequest
+from batchyard.model.text import printable
+
+MEBIBYTE = 2**20
+_LAST_SIGNAL = 64
+
+
+def parse_positive(text: str) -> int:
+    return parse_count(text, 1)
+
+
+def parse_label(text: str) -> str:
+    caps.enforce(len(text), caps.NAME_LENGTH, "its length")
+    return printable(text)
+
+
+def one_of(words: Collection[str]) -> Callable[[str], str]:
+    """A parser that takes one of `words` in any case, and returns it as it is listed."""
+
+    def parse(text: str) -> str:
+        for word in words:
+            if word.lower() == text.lower():
+                return word
+        hint = suggestion(text, words) or f"; there are: {', '.join(filter(None, words))}"
+        raise RefusalError(f"{text[:80]!r} is not a valid value{hint}")
+
+    return parse
+
+
+def parse_time_limit(text: str) -> int | None:
+    """Seconds, rounded up to whole minutes as in Slurm. `None` asks for no limit."""
+    if text.upper() in ("INFINITE", "UNLIMITED", "-1"):
+        return None
+    match = re.fullmatch(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})", text.strip())
+    if match is None:
+        raise RefusalError(f"{text[:80]!r} is not a time; write MINUTES, HH:MM:SS or D-HH:MM:SS")
+    fields = [int(field) for field in match[2].split(":")]
+    units = (3600, 60, 1) if match[1] or len(fields) == 3 else (60, 1)
+    seconds = int(match[1] or 0) * 86400 + sum(map(int.__mul__, fields, units))
+    caps.enforce(seconds, caps.SECONDS, "the time limit in seconds")
+    return -(-seconds // 60) * 60 or None
+
+
+def parse_memory(text: str) -> int:
+    """Bytes, rounded up to whole mebibytes, which are also the unit of a bare number."""
+    size = parse_size(f"{text.strip()}M" if text.strip().isdigit() else text)
+    return -(-size // MEBIBYTE) * MEBIBYTE
+
+
+def parse_array(text: str) -> ArrayRequest:
+    members, percent, limit = text.partition("%")
+    if members.startswith("["):
+        members, limit = members[1:].removesuffix("]"), limit.removesuffix("]")
+    return ArrayRequest(indices.parse(members), (parse_count(limit) or None) if percent else None)
+
+
+def parse_signal(text: str) -> int:
+    from signal import Signals  # Few scripts name one.
+
+    if text.isdigit():
+        number = parse_positive(text)
+        caps.enforce(number, _LAST_SIGNAL, "the signal's number")
+        return number
+    names = {name.removeprefix("SIG"): int(known) for name, known in Signals.__members__.items()}
+    return names[one_of(names)(text.upper().removeprefix("SIG"))]
+
+
+def format_time(seconds: int) -> str:
+    """`0:07`, `1:40:00` or `2-03:00:00`."""
+    minutes, seconds = divmod(seconds, 60)
+    if minutes < 60:
+        return f"{minutes}:{seconds:02}"
+    hours, minutes = divmod(minutes, 60)
+    if hours < 24:
+        return f"{hours}:{minutes:02}:{seconds:02}"
+    return f"{hours // 24}-{hours % 24:02}:{minutes:02}:{seconds:02}"
+
+
+def format_memory(size: int) -> str:
+    """In the largest unit that loses nothing: `1500M`, `2G`."""
+    amount = -(-size // MEBIBYTE)
+    for unit in "MGT":
+        if amount % 1024:
+            return f"{amount}{unit}"
+        amount //= 1024
+    return f"{amount}P" if amount else "0"
