@@ -20,6 +20,7 @@ WAITING = b"W"
 
 _PATIENCE_SECONDS = 5.0
 _PATIENCE_WHILE_WAITING_SECONDS = 3600.0
+_MOST_HELD_BYTES = 4 * 2**20
 _IS_A_DIRECTORY, _PERMISSION_DENIED = 21, 13
 
 
@@ -69,19 +70,28 @@ class _Relay:
 
     def _converse(self, request: bytes) -> int:
         link = frames.Link(f"{self._home}/run/server.sock")
+        # Output is held back, so that an answer that breaks off can be asked for again.
+        held: list[bytes] = []
+        room = _MOST_HELD_BYTES
         try:
             link.send(request)
             while True:
                 reply = link.receive()
-                kind, body = reply[:1], reply[1:]
-                if kind == EXIT:
-                    return body[0]
-                if kind in (STDOUT, STDERR):
-                    self._print(int(kind), body)
-                elif kind == WAITING:
-                    self._printed, self._waiting = False, True
-                else:
+                kind = reply[:1]
+                if kind in (READ_FILE, CHECK_PROGRAM):
                     link.send(self._files.get(reply) or self._inspect(reply))
+                    continue
+                if kind in (STDOUT, STDERR):
+                    held.append(reply)
+                    if (room := room - len(reply)) > 0:
+                        continue
+                for piece in held:
+                    self._print(int(piece[:1]), piece[1:])
+                held.clear()
+                if kind == EXIT:
+                    return reply[1]
+                if kind == WAITING:
+                    self._printed, self._waiting = False, True
         finally:
             link.socket.close()
 
@@ -132,6 +142,10 @@ def _read(path: bytes, most: int) -> bytes:
 
 
 def main(command: str, home: str) -> None:
+    # If a standard stream is closed, the socket must not take its place.
+    while (spare := posix.open(b"/dev/null", posix.O_RDWR)) <= 2:
+        pass
+    posix.close(spare)
     chosen = posix.environ.get(b"BATCHYARD_HOME")
     try:
         status = _Relay(command, chosen.decode(errors="surrogateescape") if chosen else home).run()

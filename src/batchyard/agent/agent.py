@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import time
+from contextlib import suppress
 from typing import cast
 
 import psutil
@@ -22,21 +23,23 @@ from batchyard.protocol.channel import Channel
 _WATCH_SECONDS = 0.25
 _FIRST_RETRY_SECONDS = 0.01
 _LONGEST_RETRY_SECONDS = 0.25
+_AFTER_HANG_UP_SECONDS = 2.0
 
 _encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(nodes.FromServer).decode
 
 
 class Agent:
-    def __init__(self, home: Home, node: str, open_files: int) -> None:
+    def __init__(self, home: Home, node: str) -> None:
         self._home = home
         self._node = node
         self._loop = asyncio.get_running_loop()
         self._spool = Spool(f"{home.spool}/{node}")
-        self._pool = Pool(home, self._spool, open_files)
+        self._pool = Pool(home, self._spool)
         self._runs: dict[RunKey, Run] = {}
         self._server: Channel | None = None
         self._watching = False
+        self._retired = False
         self._done = asyncio.Event()
 
     async def serve(self) -> None:
@@ -51,6 +54,9 @@ class Agent:
         talking.add_done_callback(lambda _: self._done.set())
         await self._done.wait()
         self._pool.close()
+        if self._retired:
+            with suppress(FileNotFoundError):
+                os.unlink(self._home.agent_lock(self._node))
         if talking.done():
             talking.result()
 
@@ -66,8 +72,12 @@ class Agent:
                 delay = min(delay * 1.2, _LONGEST_RETRY_SECONDS)
             else:
                 self._greet(channel)
+                greeted = time.monotonic()
                 await closed.wait()
-                self._server, delay = None, _FIRST_RETRY_SECONDS
+                self._server = None
+                # A server that cannot store a report hangs up at once, and reloads its store.
+                lasted = time.monotonic() - greeted > _LONGEST_RETRY_SECONDS
+                delay = _FIRST_RETRY_SECONDS if lasted else min(delay * 2, _AFTER_HANG_UP_SECONDS)
             await asyncio.sleep(delay)
 
     def _greet(self, server: Channel) -> None:
@@ -87,7 +97,7 @@ class Agent:
     def _on_message(self, payload: bytes) -> None:
         message = _decode(payload)
         if isinstance(message, nodes.Retire):
-            os.unlink(self._home.agent_lock(self._node))
+            self._retired = True
             self._done.set()
             return
         run = self._runs.get(message.key)

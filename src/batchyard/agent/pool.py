@@ -4,16 +4,17 @@ import asyncio
 import marshal
 import os
 import pwd
+import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from batchyard import accounts, interpreter
 from batchyard.agent.spool import Spool
 from batchyard.home import Home
-from batchyard.keeper import record
+from batchyard.keeper import processes, record
 from batchyard.keeper.keeper import GREETING
 from batchyard.model.job import Owner
 from batchyard.protocol.channel import Channel
@@ -22,7 +23,7 @@ from batchyard.protocol.frames import Address
 _IDLE_SECONDS = 5.0
 # After this long, a keeper's groups may no longer be the account's.
 _REUSE_SECONDS = 60.0
-_ADOPTION_SECONDS = 2.0
+_ADOPTION_ROUND_SECONDS = 0.25
 _MARSHAL_VERSION = 4
 
 
@@ -44,6 +45,10 @@ class Keeper:
         self.channel.send(marshal.dumps(message, _MARSHAL_VERSION))  # type: ignore[arg-type]
         self.channel.flush()
 
+    def send_signal(self, number: int) -> None:
+        if self.pid and not self.channel.closed:
+            processes.send([self.pid], number)
+
     def _on_frame(self, payload: bytes) -> None:
         if payload.startswith(GREETING):
             self.pid = int(payload.removeprefix(GREETING))
@@ -58,14 +63,18 @@ class Keeper:
 
 
 class Pool:
-    def __init__(self, home: Home, spool: Spool, open_files: int) -> None:
+    def __init__(self, home: Home, spool: Spool) -> None:
         self._home = home
         self._spool = spool
-        self._open_files = open_files
         self._idle: dict[Owner, list[Keeper]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._connecting: set[asyncio.Task[object]] = set()
         self._start_nursery()
+
+    @property
+    def nursery(self) -> int:
+        """Its pid, which nothing else can have until the pool has reaped it."""
+        return self._nursery.pid if self._nursery.returncode is None else 0
 
     async def adopt(self) -> list[Keeper]:
         """Each with its latest record. One whose channel is closed is dead."""
@@ -107,6 +116,7 @@ class Pool:
     def close(self) -> None:
         self._thin_out(spare_recent=False)
         self._nursery_socket.close()
+        self._nursery.send_signal(signal.SIGCONT)
         self._nursery.wait()
 
     def _is_reusable(self, keeper: Keeper) -> bool:
@@ -126,7 +136,8 @@ class Pool:
     def _start_nursery(self) -> None:
         self._nursery_socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            command = interpreter.bare_command("batchyard.keeper.nursery", str(self._open_files))
+            command = interpreter.bare_command("batchyard.keeper.nursery")
+            command += [self._spool.path, self._spool.mark]  # For `ps`, and for `down --kill`.
             self._nursery = subprocess.Popen(
                 command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL
             )
@@ -190,11 +201,23 @@ class Pool:
             keeper.channel.abort()
         else:
             await _attach(keeper, connection)
-            # One that is stuck opening a file has written its record already.
-            asyncio.get_running_loop().call_later(_ADOPTION_SECONDS, keeper.heard_from.set)
-            await keeper.heard_from.wait()
-        if keeper.channel.closed or keeper.latest is None:
+            await self._await_greeting(keeper)
+        if keeper.channel.closed:
             keeper.latest = record.read(self._spool.record(keeper.name))
+
+    async def _await_greeting(self, keeper: Keeper) -> None:
+        """A silent keeper may yet read an order of the last agent, so it is never given up on."""
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(keeper.heard_from.wait(), _ADOPTION_ROUND_SECONDS)
+            if keeper.heard_from.is_set():
+                return
+            if latest := record.read(self._spool.record(keeper.name)):
+                keeper.pid = latest.keeper
+                keeper.send_signal(signal.SIGCONT)
+                if latest.phase == record.RUNNING:  # It may be stuck opening the job's files.
+                    keeper.latest = keeper.latest or latest
+                    return
 
 
 async def _attach(keeper: Keeper, connection: socket.socket) -> None:

@@ -1,11 +1,12 @@
 """One run, as the agent follows it from the order to the outcome."""
 
 import asyncio
+import errno
+import logging
 import os
 import signal
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec.structs import astuple
 
@@ -20,11 +21,17 @@ from batchyard.model.text import printable
 from batchyard.protocol.nodes import Start
 
 _KEEPER_PATIENCE_SECONDS = 5.0
+_YOUNGEST_SAMPLED_SECONDS = 0.1
+# After each failure of the node to start a job. The last is repeated for as long as it lacks room.
+_RETRY_SECONDS = (0.0, 0.02, 0.1, 0.5, 1.0)
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN}
 _STOPPED_STATES = {
     record.CANCELLED: State.CANCELLED,
     record.TIMEOUT: State.TIMEOUT,
     record.OUT_OF_MEMORY: State.OUT_OF_MEMORY,
 }
+
+log = logging.getLogger(__name__)
 
 
 class Run:
@@ -40,22 +47,27 @@ class Run:
         self._report = report
         self._keeper: Keeper | None = None
         self._unstarted: Start | None = None
+        self._failures = 0
         self._memory_limit = 0
         self._began = self._sampled = time.monotonic()
         self._overdue_at = float("inf")
         self._overdue_state = State.LOST
         self._sweep: asyncio.Future[None] | None = None
 
-    def start(self, order: Start, may_retry: bool = True) -> None:
+    def start(self, order: Start) -> None:
+        if self.outcome:
+            return
+        self._unstarted, self._overdue_at = order, float("inf")
         self.note_limits(order)
         try:
             keeper = self._pool.take(order.owner)
-        except OSError as error:
+        except PermissionError as error:
             self._fail_to_launch(str(error))
-            return
-        self._unstarted = order if may_retry else None
-        keeper.order(START, self.key, astuple(order.launch))
-        self.follow(keeper)
+        except OSError as error:
+            self._try_again(str(error), error.errno)
+        else:
+            keeper.order(START, self.key, astuple(order.launch))
+            self.follow(keeper)
 
     def note_limits(self, order: Start) -> None:
         """For an adopted run, these come with the start that the server sends again."""
@@ -69,10 +81,15 @@ class Run:
         self._on_change(keeper)
 
     def stop(self, phase: str, message: str, kill_delay: float) -> None:
-        if self._keeper and self.outcome is None:
-            self._unstarted = None
-            self._keeper.order(STOP, self.key, phase, message, kill_delay)
-            self._expect_end(kill_delay, _STOPPED_STATES[phase])
+        if self.outcome:
+            return
+        self._unstarted = None
+        if self._keeper is None:
+            self._end(Outcome(State.CANCELLED, time.time()))
+            return
+        self._keeper.order(STOP, self.key, phase, message, kill_delay)
+        self._keeper.send_signal(signal.SIGCONT)
+        self._expect_end(kill_delay, _STOPPED_STATES[phase])
 
     def signal(self, number: int, script_only: bool) -> None:
         if self._keeper and self.outcome is None:
@@ -87,16 +104,17 @@ class Run:
         keeper = self._keeper
         if self.outcome or keeper is None or keeper.pid is None or keeper.channel.closed:
             return False
-        if now >= self._overdue_at:  # The keeper is stuck, or the job has stopped it.
-            with suppress(ProcessLookupError):
-                os.kill(keeper.pid, signal.SIGKILL)
+        if now >= self._overdue_at:  # The keeper is stuck, or the job keeps stopping it.
+            keeper.send_signal(signal.SIGKILL)
             return False
         # Young jobs are sampled often, and old ones seldom unless they are near their limit.
         at_risk = 0 < self._memory_limit < self.peak_memory * 2
         longest = 0 if at_risk else 2 if self._memory_limit else 5
-        if now - self._sampled < min((now - self._began) / 5, longest):
+        interval = min((now - self._began) / 5, longest)
+        if now - self._sampled < max(interval, _YOUNGEST_SAMPLED_SECONDS):
             return False
         self._sampled = now
+        keeper.send_signal(signal.SIGCONT)  # Its job may have stopped it.
         cpu_seconds, memory = usage.measure(keeper.pid, self._memory_limit)
         self.cpu_seconds = max(self.cpu_seconds, cpu_seconds)
         self.peak_memory = max(self.peak_memory, memory)
@@ -118,21 +136,35 @@ class Run:
         if keeper.channel.closed:
             keeper.latest = record.read(self._spool.record(keeper.name))
         latest = keeper.latest if keeper.latest and keeper.latest.key == self.key else None
-        if latest and latest.phase != record.RUNNING:
+        if latest and latest.phase == record.UNSTARTED:
+            cause = f"cannot write in {self._spool.path}: {os.strerror(latest.status)}"
+            self._try_again(cause, latest.status)
+        elif latest and latest.phase != record.RUNNING:
             self._end(self._outcome_of(latest))
         elif keeper.channel.closed and latest:
-            scratch = self._spool.scratch(keeper.name)
-            loop = asyncio.get_running_loop()
-            self._sweep = loop.run_in_executor(None, strays.sweep, scratch, keeper.pid)
+            self._sweep = asyncio.get_running_loop().run_in_executor(
+                None, strays.sweep, self._spool, keeper.name, keeper.pid, self._pool.nursery
+            )
             self._sweep.add_done_callback(lambda _: self._end_without_keeper())
-        elif keeper.channel.closed:
-            # The record comes before the job, so the job never started.
-            self._pool.discard(keeper)
+        elif keeper.channel.closed:  # The record comes before the job, so the job never started.
+            self._try_again("its keeper did not start; see the daemons' log", None)
+
+    def _try_again(self, cause: str, code: int | None) -> None:
+        """A node whose disk is full keeps the job waiting, or it would fail the whole queue."""
+        if self._keeper:
+            self._pool.discard(self._keeper)
             self._keeper = None
-            if self._unstarted:
-                self.start(self._unstarted, may_retry=False)
-            else:
-                self._fail_to_launch("its keeper did not start; see the daemons' log")
+        if self._unstarted is None:
+            self._end(Outcome(State.CANCELLED, time.time()))
+            return
+        if self._failures >= len(_RETRY_SECONDS) and code not in _NO_ROOM:
+            self._fail_to_launch(cause)
+            return
+        if self._failures == len(_RETRY_SECONDS):
+            log.error("job %s waits for room on its node: %s", self.key[0], cause)
+        delay = _RETRY_SECONDS[min(self._failures, len(_RETRY_SECONDS) - 1)]
+        self._failures += 1
+        asyncio.get_running_loop().call_later(delay, self.start, self._unstarted)
 
     def _end_without_keeper(self) -> None:
         overdue = time.monotonic() >= self._overdue_at

@@ -6,9 +6,12 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+from batchyard.keeper import record as records
+
 
 class Spool:
     def __init__(self, path: str) -> None:
+        self.path = path
         self._keepers = f"{path}/keepers"
         self._scratch = f"{path}/scratch"
         for directory, mode in ((path, 0o711), (self._scratch, 0o711), (self._keepers, 0o700)):
@@ -19,10 +22,23 @@ class Spool:
             identity.write_text(uuid.uuid4().hex)
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         self.identity = f"{boot}/{identity.read_text()}"
+        self.mark = f"{identity.read_text()}.{identity.stat().st_ino}"
+        """On the command line of this node's keepers. A copy of the spool has another."""
+
+    @classmethod
+    def all_in(cls, directory: str) -> list["Spool"]:
+        """Those of every node that has had an agent."""
+        identities = Path(directory).glob("*/keepers/identity")
+        return [cls(str(file.parents[1])) for file in identities if file.stat().st_size]
 
     def keepers(self) -> list[str]:
         names = os.listdir(self._keepers)
         return [name.removesuffix(".record") for name in names if name.endswith(".record")]
+
+    def unfinished(self) -> list[str]:
+        """The keepers whose record says that their job is running."""
+        latest = {keeper: records.read(self.record(keeper)) for keeper in self.keepers()}
+        return [name for name, run in latest.items() if run and run.phase == records.RUNNING]
 
     def record(self, keeper: str) -> str:
         return f"{self._keepers}/{keeper}.record"

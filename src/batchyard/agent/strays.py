@@ -1,38 +1,80 @@
-"""Ends the processes of a run whose keeper was killed."""
+"""Ends the processes that no keeper or agent is there to end."""
 
 import os
+import signal
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import psutil
 
-_ROUND_SECONDS = 0.02
+from batchyard.agent.spool import Spool
+from batchyard.keeper import processes
+
+_ROUND_SECONDS = 0.01
+_KEEPER_PATIENCE_SECONDS = 5.0
 
 
-def sweep(scratch: str, session: int | None) -> None:
-    """Blocks until they are gone.
+def sweep(spool: Spool, keeper: str, session: int | None = None, nursery: int = 0) -> None:
+    """Blocks until the processes of a keeper that was killed are gone.
 
     They are known by the scratch path in their environment or, if the keeper was seen to die
-    just now (so that its number cannot have been used again), by being in its session.
+    just now (so that its number cannot have been used again), by being in its session or having
+    been handed to its nursery.
     """
-    while strays := _find(scratch, session):
-        killed = 0
-        for process in strays:
-            with suppress(psutil.Error):
-                process.kill()
-                killed += 1
-        if not killed:
-            return
+    ending = f"/{keeper}"
+
+    def is_stray(process: psutil.Process) -> bool:
+        if os.getsid(process.pid) == session:
+            return True
+        if nursery and process.ppid() == nursery and not _is_keeper(process, {spool.mark}):
+            return True
+        return process.environ().get("BATCHYARD_SCRATCH", "").endswith(ending)
+
+    while _kill(pid for each in _find(is_stray) for pid in _family(each.pid)):
         time.sleep(_ROUND_SECONDS)
 
 
-def _find(scratch: str, session: int | None) -> set[psutil.Process]:
-    found = set()
+def clear(spools: list[Spool]) -> None:
+    """With the agents stopped: ends every job, and returns when no keeper is left either."""
+    marks = {spool.mark for spool in spools}
+    deadline = time.monotonic() + _KEEPER_PATIENCE_SECONDS
+    keepers = _find(lambda process: _is_keeper(process, marks))
+    while pids := [one.pid for one in keepers if one.is_running() and processes.is_alive(one.pid)]:
+        # A keeper is spared, so that it records how its job ended, and then exits by itself.
+        _kill({pid for each in pids for pid in processes.descendants(each)} - set(pids))
+        processes.send(pids, signal.SIGCONT if time.monotonic() < deadline else signal.SIGKILL)
+        time.sleep(_ROUND_SECONDS)
+    for spool in spools:
+        for keeper in spool.unfinished():
+            sweep(spool, keeper)
+
+
+def _is_keeper(process: psutil.Process, marks: set[str]) -> bool:
+    """The nursery counts as one."""
+    command = process.cmdline()
+    return command[1:3] == ["-IS", "-c"] and command[-1] in marks
+
+
+def _find(wanted: Callable[[psutil.Process], bool]) -> list[psutil.Process]:
+    found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, ProcessLookupError):
-            process = psutil.Process(pid)
-            if process not in found and process.status() != psutil.STATUS_ZOMBIE:
-                in_session = os.getsid(pid) == session
-                if in_session or process.environ().get("BATCHYARD_SCRATCH") == scratch:
-                    found |= {process, *process.children(recursive=True)}
+            if wanted(process := psutil.Process(pid)):
+                found.append(process)
     return found
+
+
+def _family(pid: int) -> list[int]:
+    return [pid, *processes.descendants(pid)]
+
+
+def _kill(pids: Iterable[int]) -> bool:
+    """Returns whether any was there to kill."""
+    killed = False
+    for pid in list(pids):
+        with suppress(ProcessLookupError, PermissionError):
+            was_alive = processes.is_alive(pid)
+            os.kill(pid, signal.SIGKILL)
+            killed |= was_alive
+    return killed

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from batchyard.client.session import Session, UnreachableError
 from batchyard.home import Home
 from batchyard.instance import locks
+from batchyard.keeper import processes
 from batchyard.model.errors import Code, RefusalError
 from batchyard.protocol.requests import Declare
 
@@ -44,6 +45,8 @@ def up(home: Home, declaration: Declare = _NOTHING_NEW, shared: bool = False) ->
         raise RefusalError(
             f"only root can start the shared instance in {home.path}", Code.FORBIDDEN
         )
+    if os.environ.get("BATCHYARD_SCRATCH", "").startswith(f"{home.spool}/"):
+        _await_another_starter(home)
     with _as_refusal(home):
         if shared or was_shared:
             sharing.require_shareable(home)
@@ -76,10 +79,11 @@ def down(home: Home, kill: bool = False) -> None:
     with _as_refusal(home):
         _stop([_supervisor_lock(home)])
         with _exclusively(home):
-            if kill and (locks.holder(home.server_lock) is not None or _has_keepers(home)):
-                _start_missing(home, _NOTHING_NEW, "paused")
-                Session(home).kill_all()
+            if kill:
+                _cancel_running_jobs(home)
             _stop_daemons(home)
+            if kill:
+                _clear_nodes(home)
 
 
 def supervise(home: Home) -> None:
@@ -99,9 +103,37 @@ def supervise(home: Home) -> None:
         elif received.si_signo != signal.SIGHUP:
             break
         elif server := locks.holder(home.server_lock):
-            os.kill(server, signal.SIGHUP)
+            processes.send([server], signal.SIGHUP)
     with _exclusively(home):
         _stop_daemons(home)
+
+
+def _await_another_starter(home: Home) -> None:
+    """Daemons that a job started would end with that job, and take later jobs with them."""
+    deadline = time.monotonic() + _START_SECONDS
+    while not is_running(home):
+        if time.monotonic() > deadline:
+            cause = f"the instance in {home.path} is down, and one of its own jobs cannot start it"
+            raise RefusalError(cause, Code.UNAVAILABLE)
+        time.sleep(_SUPERVISION_SECONDS / 10)
+
+
+def _cancel_running_jobs(home: Home) -> None:
+    """In good order, if a server can be had: it cannot with damaged settings, or a full disk."""
+    if not is_running(home):
+        if locks.holder(home.server_lock) is None and not _has_keepers(home):
+            return
+        _stop([home.server_lock])  # Or it would start waiting jobs when the agents are back.
+    with suppress(RefusalError, OSError):
+        _start_missing(home, _NOTHING_NEW, "paused")
+        Session(home).kill_all()
+
+
+def _clear_nodes(home: Home) -> None:
+    from batchyard.agent import strays
+    from batchyard.agent.spool import Spool
+
+    strays.clear(Spool.all_in(home.spool))
 
 
 def _start_missing(home: Home, declaration: Declare, *server_flags: str) -> None:
@@ -162,12 +194,12 @@ def _stop_daemons(home: Home) -> None:
 def _stop(lock_paths: list[str]) -> None:
     """A daemon that ignores TERM is killed, which loses nothing."""
     for number in (signal.SIGTERM, signal.SIGKILL):
-        for pid in filter(None, map(locks.holder, lock_paths)):
-            with suppress(ProcessLookupError):
-                os.kill(pid, number)
+        pids = list(filter(None, map(locks.holder, lock_paths)))
+        processes.send(pids, number, signal.SIGCONT)
         deadline = time.monotonic() + _STOP_SECONDS
         while time.monotonic() < deadline:
-            if all(locks.holder(path) is None for path in lock_paths):
+            released = all(locks.holder(path) is None for path in lock_paths)
+            if released and not any(map(processes.is_alive, pids)):
                 return
             time.sleep(_POLL_SECONDS)
     raise RefusalError("a daemon did not stop", Code.UNAVAILABLE)

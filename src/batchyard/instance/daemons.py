@@ -9,6 +9,7 @@ import gc
 import logging
 import os
 import resource
+import signal
 import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -17,15 +18,14 @@ import uvloop
 
 from batchyard.home import Home
 from batchyard.instance import locks
+from batchyard.keeper import rlimits
 from batchyard.model.errors import RefusalError
 
 
 def main(role: str, path: str, *names: str) -> None:
     home = Home(path)
-    os.umask(0o077)
+    _forget_the_caller()
     logging.basicConfig(format=f"%(asctime)s {role}[%(process)d] %(message)s")
-    open_files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     if role == "server":
         from batchyard.server.server import Server
 
@@ -40,11 +40,22 @@ def main(role: str, path: str, *names: str) -> None:
     for node in names:
 
         async def act(node: str = node) -> None:
-            agent = Agent(home, node, open_files)
+            agent = Agent(home, node)
             _ready()
             await agent.serve()
 
         _fork(home.agent_lock(node), act)
+
+
+def _forget_the_caller() -> None:
+    """Its limits and signal mask would otherwise hold for as long as the daemons live."""
+    os.umask(0o077)
+    rlimits.standardise()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # It means "reload", and only to the server.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def _fork(lock: str, run: Callable[[], Coroutine[Any, Any, None]]) -> None:

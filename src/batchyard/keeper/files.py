@@ -34,6 +34,9 @@ class Stream:
             except FileNotFoundError:
                 os.makedirs(os.path.dirname(self.path), exist_ok=True)
                 self.descriptor = os.open(self.path, flags, 0o666)
+            except PermissionError:  # The file may be writable where its directory is not.
+                self.path = self.final
+                self.descriptor = os.open(self.path, flags, 0o666)
         except OSError as error:
             raise LaunchError("write the output file", self.final, error.strerror) from None
 
@@ -61,13 +64,11 @@ class Scratch:
         signature = _signature(path)
         if signature and self._written.get(name) == (content, signature):
             return
-        try:
-            if signature:
-                os.unlink(path)
-            with open(os.open(path, _WRITE | os.O_EXCL, 0o500), "wb") as file:
-                file.write(content)
-        except OSError as error:
-            raise LaunchError("write", path, error.strerror) from None
+        if signature:
+            os.unlink(path)
+        os.umask(0o077)
+        with open(os.open(path, _WRITE | os.O_EXCL, 0o500), "wb") as file:
+            file.write(content)
         self._written[name] = content, _signature(path)
 
 

@@ -29,12 +29,22 @@ _KILL_ROUND_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 86400.0
 _NEVER = float("inf")
 _TERM, _CONT, _KILL = int(signal.SIGTERM), int(signal.SIGCONT), int(signal.SIGKILL)
+# A job's `kill $PPID`, or the TERM that a shutdown sends to everyone, must not lose the outcome.
+_SHRUGGED_OFF = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
 
 
 class Keeper:
     def __init__(
         self, listener: _socket.socket, spool: int, scratch: bytes, account: dict[bytes, bytes]
     ) -> None:
+        self._pid = os.getpid()
         self._listener = listener
         self._spool = spool
         self._scratch = Scratch(scratch)
@@ -44,7 +54,9 @@ class Keeper:
         self._record: Record | None = None
         self._wakeups, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # Caught and not ignored, since a job would inherit that.
+        for number in (signal.SIGCHLD, *_SHRUGGED_OFF):
+            signal.signal(number, lambda *_: None)
         self._poll = select.poll()
         self._poll.register(self._wakeups, select.POLLIN)
         self._poll.register(listener, select.POLLIN)
@@ -68,18 +80,23 @@ class Keeper:
         os.fdatasync(self._spool)
 
     def _run(self, key: tuple[int, ...], order: Order) -> None:
-        current = self._record = Record(key, time.time())
+        current = self._record = Record(key, time.time(), self._pid)
         launch = Launch(order)
         try:
+            launch.stage(self._scratch)
             os.pwrite(self._spool, current.encode(), 0)
+        except OSError as error:
+            current.phase, current.status = record.UNSTARTED, error.errno or 0
+            self._tell(current.encode())
+            self._record = None
+            return
+        try:
             pid = launch.start(self._scratch, self._account)
+        except LaunchError as error:
+            phase, current.status, current.message = record.LAUNCH_FAILED, error.status, str(error)
         except Exception as error:
-            known = isinstance(error, LaunchError)
-            phase, current.message = (
-                record.LAUNCH_FAILED,
-                str(error) if known else f"cannot start: {error}",
-            )
-            current.status = getattr(error, "status", 1)
+            phase, current.status = record.LAUNCH_FAILED, 1
+            current.message = f"cannot start: {error}"
         else:
             phase = self._supervise(pid, launch, current)
         current.message = launch.finish(current.message)
@@ -125,7 +142,7 @@ class Keeper:
                     phase = record.TIMEOUT
                     current.message = f"it reached its time limit of {launch.time_limit} s"
                 processes.send(_everyone(), _TERM, _CONT)
-                term_at, kill_at = _NEVER, now + grace
+                term_at, kill_at = _NEVER, min(kill_at, now + grace)
             if now >= kill_at:
                 processes.send([-pid] * bool(first) + _everyone(), _KILL)
                 kill_at = now + _KILL_ROUND_SECONDS
@@ -165,7 +182,7 @@ class Keeper:
         self._poll.unregister(self._listener)
         self._poll.register(self._agent, select.POLLIN)
         latest = self._record.encode() if self._record else b""
-        self._tell(latest + frame(GREETING + b"%d" % os.getpid()))
+        self._tell(latest + frame(GREETING + b"%d" % self._pid))
 
     def _receive(self, agent: _socket.socket) -> None:
         try:

@@ -4,7 +4,8 @@ import os
 
 from batchyard.keeper import files
 from batchyard.keeper.files import Destination, LaunchError, Scratch, Stream
-from batchyard.keeper.spawn import Limit, spawn
+from batchyard.keeper.rlimits import Limit
+from batchyard.keeper.spawn import spawn
 
 Order = tuple[
     bytes,
@@ -46,11 +47,13 @@ class Launch:
         self._streams: list[Stream] = []
         self._tmpdir = b""
 
-    def start(self, scratch: Scratch, account: dict[bytes, bytes]) -> int:
-        """Returns the pid of the first process. `account` has `HOME`, `PATH` and the like."""
-        os.umask(0o077)
+    def stage(self, scratch: Scratch) -> None:
+        """An error here is the node's fault, and leaves no trace for the job's owner."""
         for name, content in self._files.items():
             scratch.provide(name, content)
+
+    def start(self, scratch: Scratch, account: dict[bytes, bytes]) -> int:
+        """Returns the pid of the first process. `account` has `HOME`, `PATH` and the like."""
         environment = self._build_environment(scratch.path, account)
         try:
             os.chdir(self._directory)
@@ -60,6 +63,8 @@ class Launch:
         self._streams.append(Stream(self._stdout, self.label))
         if self._stderr and self._stderr[:2] != self._stdout[:2]:
             self._streams.append(Stream(self._stderr, self.label))
+            if os.path.sameopenfile(*(stream.descriptor for stream in self._streams)):
+                os.close(self._streams.pop().descriptor)  # One file is delivered once.
         try:
             stdin = os.open(self._stdin, os.O_RDONLY | os.O_NOCTTY)
         except OSError as error:
@@ -92,6 +97,7 @@ class Launch:
         # By this the agent knows the job's processes, should the keeper be killed.
         environment[b"BATCHYARD_SCRATCH"] = scratch
         if self._private_tmpdir:
+            os.umask(0o077)
             self._tmpdir = files.make_temporary_directory(self.label)
             environment[b"TMPDIR"] = environment[b"BATCHYARD_TMPDIR"] = self._tmpdir
         return environment

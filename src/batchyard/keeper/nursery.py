@@ -5,11 +5,10 @@ import ctypes
 import gc
 import marshal
 import os
-import resource
 import signal
 import sys
 
-from batchyard.keeper import spawn
+from batchyard.keeper import rlimits
 from batchyard.keeper.keeper import Keeper
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -17,12 +16,10 @@ _prctl = ctypes.CDLL(None, use_errno=True).prctl
 _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 
 
-def main(open_files: str) -> None:
+def main() -> None:
     """Standard input is a socket. Each request on it carries a listener and a spool file."""
-    # The agent raised its limit on open files, which jobs must not inherit.
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (int(open_files), hard))
-    spawn.note_own_limits()
+    rlimits.standardise()
+    _become_subreaper()  # What a killed keeper leaves comes here, where the agent finds it.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
         if signal.getsignal(number) is not signal.SIG_DFL:
@@ -47,11 +44,12 @@ def main(open_files: str) -> None:
 
 
 def _become_keeper(request: bytes, listener: int, spool: int) -> None:
+    log = os.dup(2)
     try:
+        os.dup2(1, 2)  # A job whose output is /dev/stderr must not write to the daemons' log.
         scratch, uid, gid, groups, account = marshal.loads(request)
         os.setsid()
-        if _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
-            raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+        _become_subreaper()
         if groups is not None:
             os.setgroups(groups)
             os.setresgid(gid, gid, gid)
@@ -60,6 +58,12 @@ def _become_keeper(request: bytes, listener: int, spool: int) -> None:
             raise PermissionError(f"cannot become user {uid}")
         Keeper(_socket.socket(fileno=listener), spool, scratch, account).serve()
     except BaseException:
+        os.dup2(log, 2)
         sys.excepthook(*sys.exc_info())
     finally:
         os._exit(0)
+
+
+def _become_subreaper() -> None:
+    if _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
+        raise OSError(ctypes.get_errno(), "cannot become a subreaper")

@@ -23,3 +23,12 @@ def send(pids: list[int], *signals: int) -> None:
                 os.kill(pid, number)
         except (ProcessLookupError, PermissionError):
             continue
+
+
+def is_alive(pid: int) -> bool:
+    """A process that has ended and is not yet reaped is not."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as status:
+            return status.read().rpartition(b") ")[2][:1] not in b"ZX"
+    except OSError:
+        return False

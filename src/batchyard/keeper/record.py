@@ -10,11 +10,15 @@ _MOST_MESSAGE_CHARACTERS = 1000
 
 RUNNING, EXITED, LAUNCH_FAILED = "running", "exited", "launch_failed"
 CANCELLED, TIMEOUT, OUT_OF_MEMORY = "cancelled", "timeout", "out_of_memory"
+UNSTARTED = "unstarted"
+"""The keeper could not write its own files. The status is the `errno`."""
 
 
 class Record:
-    def __init__(self, key: tuple[int, ...], started: float) -> None:
+    def __init__(self, key: tuple[int, ...], started: float, keeper: int) -> None:
         self.key = key
+        self.keeper = keeper
+        """Its pid, which means something only while its socket is open."""
         self.started = started
         self.phase = RUNNING
         self.ended = 0.0
@@ -31,15 +35,16 @@ class Record:
         text = (
             f"{_FORMAT} {job} {index} {attempt} {self.phase} {self.started!r} {self.ended!r}"
             f" {self.status} {self.cpu_seconds!r} {self.peak_memory} {self.peak_is_ceiling:d}"
-            f"\n{self.message[:_MOST_MESSAGE_CHARACTERS]}"
+            f" {self.keeper}\n{self.message[:_MOST_MESSAGE_CHARACTERS]}"
         )
         return frame(text.encode(errors="replace"))
 
 
 def decode(payload: bytes) -> Record:
     head, _, message = payload.decode(errors="replace").partition("\n")
-    _, job, index, attempt, phase, started, ended, status, cpu, peak, ceiling = head.split()[:11]
-    record = Record((int(job), int(index), int(attempt)), float(started))
+    fields = head.split()[1:12]
+    job, index, attempt, phase, started, ended, status, cpu, peak, ceiling, keeper = fields
+    record = Record((int(job), int(index), int(attempt)), float(started), int(keeper))
     record.phase, record.ended, record.status = phase, float(ended), int(status)
     record.cpu_seconds, record.peak_memory = float(cpu), int(peak)
     record.peak_is_ceiling, record.message = ceiling == "1", message

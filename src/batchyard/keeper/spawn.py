@@ -5,25 +5,19 @@ import os
 import resource
 import signal
 
+from batchyard.keeper import rlimits
 from batchyard.keeper.files import LaunchError
-from batchyard.protocol import limits as process_limits
+from batchyard.keeper.rlimits import Limit, Rlimit
 
-Limit = tuple[str, int | None, int | None]
-_Rlimit = tuple[int, tuple[int, int]]
 # Python ignores these, and an ignored signal would stay ignored in the job.
 _IGNORED = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
-_OWN_LIMITS: dict[str, tuple[int, int]] = {}
-
-
-def note_own_limits() -> None:
-    _OWN_LIMITS.update({name: (soft, hard) for name, soft, hard in process_limits.current()})
 
 
 def spawn(
     arguments: list[bytes], environment: dict[bytes, bytes], streams: list[int], limits: list[Limit]
 ) -> int:
     program = _find(arguments[0], environment[b"PATH"])
-    changes = _limits_to_change(limits)
+    changes = rlimits.prepare(limits)
     try:
         try:
             return _start(program, arguments, environment, streams, changes)
@@ -34,8 +28,10 @@ def spawn(
             arguments = [b"/bin/sh", program, *arguments[1:]]
             return _start(b"/bin/sh", arguments, environment, streams, changes)
     except OSError as error:
-        status = 127 if error.errno == errno.ENOENT else 126
-        raise LaunchError("run", program, error.strerror, status) from None
+        missing, cause = error.errno == errno.ENOENT, error.strerror
+        if missing and (interpreter := _interpreter(program)):
+            cause = f"its interpreter {interpreter!r} does not exist"
+        raise LaunchError("run", program, cause, 127 if missing else 126) from None
 
 
 def _find(name: bytes, search_path: bytes) -> bytes:
@@ -48,23 +44,15 @@ def _find(name: bytes, search_path: bytes) -> bytes:
     raise LaunchError("run", name, "it is not on the job's PATH", 127)
 
 
-def _limits_to_change(limits: list[Limit]) -> list[_Rlimit]:
-    changes = []
-    for name, soft, hard in limits:
-        own = _OWN_LIMITS[name]
-        if (soft, hard) == (own[0], None):
-            continue
-        hard = _lower(hard, own[1])
-        soft = _lower(own[0] if soft is None else soft, hard)
-        if (soft, hard) != own:
-            changes.append((process_limits.number_of(name), (soft, hard)))
-    return changes
-
-
-def _lower(wanted: int | None, ceiling: int) -> int:
-    if wanted is None or wanted == resource.RLIM_INFINITY:
-        return ceiling
-    return wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+def _interpreter(program: bytes) -> str:
+    """The kernel blames a script for the absence of what its first line names."""
+    try:
+        with open(program, "rb") as file:
+            line = file.readline(256)
+    except OSError:
+        return ""
+    name = line[2:].strip(b" \t\n").replace(b"\t", b" ").partition(b" ")[0]
+    return name.decode(errors="replace") if line.startswith(b"#!") else ""
 
 
 def _start(
@@ -72,7 +60,7 @@ def _start(
     arguments: list[bytes],
     environment: dict[bytes, bytes],
     streams: list[int],
-    limits: list[_Rlimit],
+    limits: list[Rlimit],
 ) -> int:
     if not limits:  # `posix_spawn` is twice as fast as `fork`, but cannot set limits.
         actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
