@@ -126,6 +126,8 @@ class Program(Struct, frozen=True, array_like=True):
     """The dialect's own record, for its listings and job variables. Anyone may read it."""
     notes: tuple[str, ...] = ()
     """Directives that were accepted and mean nothing here."""
+    variables: dict[bytes, bytes] = {}
+    """Templates, set over the step's environment. As private as the arguments."""
 
 
 class Hold(IntFlag):

@@ -112,6 +112,8 @@ class Declare(Request):
     gpus: int | None = None
     nodes: int | None = None
     queues: tuple[str, ...] = ()
+    paused: bool = False
+    """Start no job, since the instance is about to go down."""
 
 
 class Reload(Request):

@@ -55,7 +55,8 @@ class Agents:
         core, now = self._core, time.time()
         fact, unclaimed = f"memory_of_runs {hello.node}", set(hello.running)
         known = core.facts.get(fact) or core.store.fact(fact, str, "")
-        core.facts[fact] = hello.memory_of_runs
+        if known != hello.memory_of_runs:
+            core.facts[fact] = hello.memory_of_runs
         for member, run in list(core.engine.running.items()):
             if run.shares[0].node != hello.node:
                 continue

@@ -11,6 +11,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from batchyard.engine.engine import Engine
@@ -106,6 +107,9 @@ class Core:
         self.layers = merged
         if settings != self.engine.settings:
             self.engine.configure(settings)
+            for node in settings.nodes:
+                # A lock that nobody holds tells `up` and the supervisor that an agent is missing.
+                Path(self.home.agent_lock(node)).touch(0o600)
         self.request_turn()
 
     def close(self) -> None:
@@ -163,13 +167,14 @@ class Core:
         for channel in list(self.channels):
             channel.abort()
         self.submissions, self.facts, self._unsent = {}, {}, {}
-        self._failure = (time.monotonic() + _PAUSE_AFTER_FAILURE_SECONDS, str(error))
         paused = self.engine.paused
         try:
             self.store.close()
             self._load(self.layers.file)
         except Exception as fatal:
-            self.fatal.set_exception(fatal)
+            if not self.fatal.done():
+                self.fatal.set_exception(fatal)
+        self._failure = (time.monotonic() + _PAUSE_AFTER_FAILURE_SECONDS, str(error))
         self.engine.paused = paused
         self._loop.call_later(_PAUSE_AFTER_FAILURE_SECONDS + 0.01, self.request_turn)
 

@@ -30,7 +30,8 @@ class Launches:
         context = LaunchContext(settings.name, job, member, run, program, values)
         extra = registry.variables_of(job.dialect)(context) if job.dialect else JobVariables({})
         variables = self._variables(context) | extra.variables
-        encoded = {to_bytes(name): to_bytes(value) for name, value in variables.items()}
+        encoded = {name: templates.fill(each, values) for name, each in program.variables.items()}
+        encoded |= {to_bytes(name): to_bytes(value) for name, value in variables.items()}
         launch = nodes.Launch(
             label=values["member"].encode(),
             arguments=[templates.fill(argument, values) for argument in program.arguments],

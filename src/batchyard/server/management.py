@@ -23,6 +23,8 @@ def declare(service: Service, declaration: Declare) -> list[str]:
         "gpus": declaration.gpus,
     }
     changes: Layer = {("local", key): value for key, value in values.items() if value is not None}
+    core.engine.paused = declaration.paused
+    core.request_turn()
     is_new = not any(key[0] == "queues" for key in core.layers.stored)
     for queue in declaration.queues or [DEFAULT_QUEUE] * is_new:
         changes["queues", queue] = {}
@@ -45,8 +47,8 @@ async def kill_all(service: Service) -> None:
         message = "ended by `batchyard down --kill`"
         engine.cancel(engine.jobs[member.job], member.indices, message, time.time())
         service.agents.stop(member, run, min(_KILL_DELAY_SECONDS, engine.settings.kill_delay))
-    while engine.running:
-        await service.waiters.until_progress(next(iter(engine.running)).job, True, None)
+    while running := core.engine.running:
+        await service.waiters.until_progress(next(iter(running)).job, True, None)
 
 
 def log_directory(service: Service) -> bytes:

@@ -43,9 +43,7 @@ class Server:
     async def serve(self, on_ready: Callable[[], None]) -> None:
         core, done = self._core, self._core.fatal
         for number in (signal.SIGTERM, signal.SIGINT):
-            self._loop.add_signal_handler(
-                number, lambda: None if done.done() else done.set_result(None)
-            )
+            self._loop.add_signal_handler(number, self._finish)
         self._loop.add_signal_handler(signal.SIGHUP, self._reload)
         listener = socket.socket(socket.AF_UNIX)
         with suppress(FileNotFoundError):
@@ -55,6 +53,7 @@ class Server:
         os.chmod(core.home.socket, 0o666 if core.shared else 0o600)
         server = await self._loop.create_unix_server(self._accept, sock=listener, backlog=4096)
         upkeep = asyncio.create_task(Upkeep(core).run())
+        upkeep.add_done_callback(lambda _: self._finish())
         core.request_turn()
         on_ready()
         gc.freeze()
@@ -64,6 +63,10 @@ class Server:
         core.close()
         with suppress(FileNotFoundError):
             os.unlink(core.home.socket)
+
+    def _finish(self) -> None:
+        if not self._core.fatal.done():
+            self._core.fatal.set_result(None)
 
     def _reload(self) -> None:
         try:

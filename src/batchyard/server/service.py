@@ -130,7 +130,9 @@ class Service:
         private = self._may(Action.READ_PRIVATE, self._find(Reference(job)))
         programs, digests = zip(*store.steps(job), strict=True)
         if not private:
-            return Details([replace(program, arguments=()) for program in programs], None, None)
+            return Details(
+                [replace(program, arguments=(), variables={}) for program in programs], None, None
+            )
         contents = {digest: store.content(digest) for digest in set(digests)}
         environments = [contents[digest] for digest in digests]
         live = job in self.core.engine.jobs

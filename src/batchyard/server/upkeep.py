@@ -27,7 +27,8 @@ class Upkeep:
         core.after_commit.append(self._after_commit)
 
     async def run(self) -> None:
-        while True:
+        """Returns if the instance's directory is deleted."""
+        while os.path.isdir(self._core.home.state):
             try:
                 await self._prune()
             except (StoreError, OSError) as error:

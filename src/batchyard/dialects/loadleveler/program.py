@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -16,7 +16,6 @@ from batchyard.model.request import Output, Program, Step
 from batchyard.model.text import to_bytes
 
 _DISCARDED = Output(b"/dev/null", chosen=False)
-_SET_VARIABLES = (b"/usr/bin/env", b"--")
 
 
 def program_of(
@@ -49,25 +48,12 @@ def program_of(
     )
 
 
-def setting_variables(step: StepSettings, program: Program, late: Mapping[str, str]) -> Program:
-    """An environment cannot hold gaps and arguments can, so `env` sets the values that have any."""
-    if b"=" in program.arguments[0]:
-        cause = "$(jobid) and $(schedd_host) cannot be used here if the program's path holds ="
-        raise step.refusal("environment", cause)
-    assignments = (to_bytes(f"{name}={value}") for name, value in late.items())
-    return replace(program, arguments=(*_SET_VARIABLES, *assignments, *program.arguments))
-
-
 def command_of(program: Program) -> tuple[bytes, ...]:
     """The executable, or the job command file, and then its arguments."""
     arguments = program.arguments
     if templates.SCRIPT in arguments:
         file = program.attributes.get("file", "").encode()
         return (file, *arguments[arguments.index(templates.SCRIPT) + 1 :])
-    if arguments[: len(_SET_VARIABLES)] == _SET_VARIABLES:
-        for position in range(len(_SET_VARIABLES), len(arguments)):
-            if b"=" not in arguments[position]:
-                return arguments[position:]
     return arguments
 
 

@@ -8,7 +8,7 @@ from batchyard.dialects.loadleveler.directives import LineError
 from batchyard.dialects.loadleveler.environment import Environment, Environments
 from batchyard.dialects.loadleveler.keywords import KEYWORDS
 from batchyard.dialects.loadleveler.placement import Layout, layout_of, shape_of
-from batchyard.dialects.loadleveler.program import program_of, setting_variables, sharing_outputs
+from batchyard.dialects.loadleveler.program import program_of, sharing_outputs
 from batchyard.dialects.loadleveler.steps import StepSettings, read_steps
 from batchyard.dialects.loadleveler.substitution import Substitution, as_label
 from batchyard.dialects.origin import Origin
@@ -16,7 +16,7 @@ from batchyard.dialects.scripts import Script
 from batchyard.model import caps
 from batchyard.model.errors import RefusalError
 from batchyard.model.request import Demand, Hold, JobRequest, ProcessLimit, Step
-from batchyard.model.text import printable
+from batchyard.model.text import printable, to_bytes
 
 _HOLDS = {"user": Hold.USER, "system": Hold.SYSTEM, "usersys": Hold.USER | Hold.SYSTEM}
 _RECORDED = ("job_type", "group", "notification", "restart", "user_priority")
@@ -94,7 +94,7 @@ class _Translation:
             items=len(program.arguments) + len(environment.assigned) + len(layout.geometry),
         )
         return Step(
-            setting_variables(step, program, late) if late else program,
+            replace(program, variables={to_bytes(name): to_bytes(late[name]) for name in late}),
             Demand(shape, step.get("class", ""), wall_clock.hard, step.get("account_no", "")),
             self._environments.packed(environment, assigned),
             step.name,
