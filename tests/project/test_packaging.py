@@ -1,0 +1,55 @@
+import re
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+import batchyard
+
+ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+
+
+def test_the_lock_file_pins_every_dependency_and_names_no_address():
+    text = (ROOT / "requirements-dev.txt").read_text()
+    pins = [Requirement(line) for line in text.splitlines() if not line.lstrip().startswith("#")]
+    assert all(re.fullmatch(r"==[\w.]+", str(pin.specifier)) for pin in pins)
+    assert "/" not in text
+    versions = {pin.name: str(pin.specifier).removeprefix("==") for pin in pins}
+    for needed in [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["dev"]]:
+        assert versions[Requirement(needed).name] in Requirement(needed).specifier
+
+
+def test_the_wheel_holds_the_whole_package_and_one_command(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    (path,) = tmp_path.glob("*-py3-none-any.whl")
+    with zipfile.ZipFile(path) as wheel:
+        packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
+        entry_points = wheel.read(f"batchyard-{batchyard.__version__}.dist-info/entry_points.txt")
+
+    modules = {str(file.relative_to(ROOT / "src")) for file in (ROOT / "src").rglob("*.py")}
+    assert packed == modules | {"batchyard/py.typed"}
+    # No `sbatch`, which would hide a site's own.
+    assert re.findall(r"(?m)^\w+ = .*:.*", entry_points.decode()) == [
+        "batchyard = batchyard.cli:main"
+    ]
+
+
+def test_the_changelog_has_this_version():
+    assert f"\n## {batchyard.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for path, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if heading:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
