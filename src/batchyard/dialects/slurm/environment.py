@@ -13,15 +13,9 @@ _PROPAGATED = ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "STACK
 _parse_limit_name = one_of((*_PROPAGATED, "NPROC", "RSS", "ALL", "NONE"))
 _ENTRY = r"""[^,=]*+=(?:"[^"]*+"|'[^']*+')[^,]*|[^,]+"""
 _COUNTS = {
-    "--cpus-per-task": "SLURM_CPUS_PER_TASK",
     "--cpus-per-gpu": "SLURM_CPUS_PER_GPU",
     "--ntasks-per-node": "SLURM_NTASKS_PER_NODE",
     "--ntasks-per-gpu": "SLURM_NTASKS_PER_GPU",
-}
-_SIZES = {
-    "--mem": "SLURM_MEM_PER_NODE",
-    "--mem-per-cpu": "SLURM_MEM_PER_CPU",
-    "--mem-per-gpu": "SLURM_MEM_PER_GPU",
 }
 _AS_TYPED = {
     "--gpus": "SLURM_GPUS",
@@ -44,8 +38,8 @@ def job_environment(choices: Choices, origin: Origin, tasks: int | None) -> dict
     for name, choice in choices.given.items():
         if name in _COUNTS:
             variables[_COUNTS[name]] = str(parse_positive(choice.value))
-        elif name in _SIZES:
-            variables[_SIZES[name]] = str(parse_memory(choice.value) // MEBIBYTE)
+        elif name == "--mem-per-gpu":
+            variables["SLURM_MEM_PER_GPU"] = str(parse_memory(choice.value) // MEBIBYTE)
         elif name in _AS_TYPED:
             variables[_AS_TYPED[name]] = choice.value
     return variables

@@ -1,4 +1,4 @@
-"""What is kept about a job for listings, and the options that are accepted to no effect."""
+"""What is kept for listings and job variables, and the options that are accepted to no effect."""
 
 import re
 
@@ -9,7 +9,10 @@ from batchyard.model.errors import RefusalError
 from batchyard.model.text import printable
 
 _SHOWN = frozenset(
-    {"--comment", "--constraint", "--cpus-per-task", "--dependency", "--exclude", "--nodelist"}
+    {
+        *("--comment", "--constraint", "--dependency", "--exclude", "--nodelist"),
+        *("--cpus-per-task", "--mincpus", "--overcommit", "--mem", "--mem-per-cpu"),
+    }
 )
 _MAIL_TYPES = (
     "NONE BEGIN END FAIL REQUEUE ALL INVALID_DEPEND STAGE_OUT ARRAY_TASKS "
@@ -27,7 +30,7 @@ def record(choices: Choices) -> dict[str, str]:
         if name in NOTED:
             choices.note(name, "accepted, but it has no effect here")
         if name in NOTED or name in _SHOWN:
-            attributes[name[2:]] = printable(choice.value)
+            attributes[name[2:]] = printable(choice.value.strip())
     return attributes
 
 

@@ -16,7 +16,6 @@ from batchyard.model.errors import Code, RefusalError
 from batchyard.model.references import Reference
 
 _DENIED = 210
-_JOBS_PER_PIECE = 200
 _GONE = (Code.UNKNOWN_JOB, Code.JOB_ENDED)
 _WORDING = {
     Code.FORBIDDEN: NO_PERMISSION,
@@ -74,6 +73,8 @@ async def _scancel(caller: Caller, api: Api, options: Parsed, operands: list[str
     script_only = "--batch" in choices and "--full" not in choices
     cancels = signal is None or (signal == SIGKILL and not script_only)
     named = parse_ids(operands)
+    if operands and not named:
+        raise SlurmError("Invalid job id: it is empty")
     selection = Selection(choices, named, caller.origin)
     if not (named or selection.has_filters):
         raise SlurmError("No job identification provided")
@@ -85,9 +86,12 @@ async def _scancel(caller: Caller, api: Api, options: Parsed, operands: list[str
         ignored |= {Code.WRONG_STATE} if selection.has_users else {Code.WRONG_STATE, Code.FORBIDDEN}
     status = 0
     # Latest first, or ending one job could start another that is about to be cancelled.
-    for count, target in enumerate(sorted(targets, key=_position, reverse=True), 1):
+    for target in sorted(targets, key=_position, reverse=True):
         try:
-            await _act(api, target, cancels, signal, script_only)
+            if signal and not cancels:
+                await api.signal(target, signal, script_only)
+            else:
+                await api.cancel(target)
         except RefusalError as error:
             if error.code not in ignored:
                 wording = _WORDING.get(error.code, error.message)
@@ -97,8 +101,8 @@ async def _scancel(caller: Caller, api: Api, options: Parsed, operands: list[str
             if "--verbose" in choices:
                 action = "Terminating" if cancels else f"Signal {signal} to"
                 caller.write_error(f"scancel: {action} job {target}\n")
-        if count % _JOBS_PER_PIECE == 0:
-            await caller.flush()
+    if cancels and signal:
+        await _cut_grace_period(targets, caller, api)
     return status
 
 
@@ -116,16 +120,11 @@ async def _matches(selection: Selection, caller: Caller, api: Api) -> list[Refer
     return targets
 
 
-async def _act(
-    api: Api, target: Reference, cancels: bool, signal: int | None, script_only: bool
-) -> None:
-    if not cancels and signal:
-        await api.signal(target, signal, script_only)
-        return
-    await api.cancel(target)
-    if signal:
-        with suppress(RefusalError):  # It was not running, so there is no grace period to cut.
-            await api.signal(target, signal, False)
+async def _cut_grace_period(cancelled: list[Reference], caller: Caller, api: Api) -> None:
+    await caller.flush()  # The nodes must hear of the cancel first, or the jobs end as failed.
+    for target in cancelled:
+        with suppress(RefusalError):  # It never started, or has ended already.
+            await api.signal(target, SIGKILL, False)
 
 
 def _position(reference: Reference) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from batchyard.dialects.launch import JobVariables, LaunchContext
+from batchyard.dialects.slurm.values import MEBIBYTE
 from batchyard.model import hostlists
 from batchyard.model import indices as index_sets
 from batchyard.model.indices import Indices
@@ -31,6 +32,7 @@ def job_variables(context: LaunchContext) -> JobVariables:
         "SLURM_JOB_START_TIME": str(int(context.run.started)),
         "SLURM_CLUSTER_NAME": context.server,
     }
+    variables.update(_of_sizes(demand.shape, attributes))
     if demand.time_limit:
         variables["SLURM_JOB_END_TIME"] = str(int(context.run.started) + demand.time_limit)
     if demand.account:
@@ -70,6 +72,20 @@ def _of_allocation(
     if first.gpus:
         variables["SLURM_JOB_GPUS"] = ",".join(map(str, first.gpus))
         variables["SLURM_GPUS_ON_NODE"] = str(len(first.gpus))
+    return variables
+
+
+def _of_sizes(shape: Shape, attributes: dict[str, str]) -> dict[str, str]:
+    """Read off the shape, since the options of `batchyard submit` can change it."""
+    first, variables = shape.chunks[0], {}
+    if "mem" in attributes:
+        variables["SLURM_MEM_PER_NODE"] = str((shape.memory_per_node + first.memory) // MEBIBYTE)
+    elif "mem-per-cpu" in attributes and first.memory:
+        variables["SLURM_MEM_PER_CPU"] = str(first.memory // first.cpus // MEBIBYTE)
+    if asked := attributes.get("cpus-per-task"):
+        uneven = "mincpus" in attributes or "overcommit" in attributes
+        cpus = int(asked) if uneven else max(first.cpus // first.tasks, 1)
+        variables["SLURM_CPUS_PER_TASK"] = str(cpus)
     return variables
 
 
