@@ -68,9 +68,8 @@ def test_a_job_that_outlives_the_daemons_is_still_its_owners(shared_instance, ac
     (accounts.alice.home / "go").touch()
     root.run("batchyard", "up")
 
-    assert (
-        alice.run("batchyard", "logs", "-f", job, after).stdout.split() == [accounts.alice.name] * 2
-    )
+    output = alice.run("batchyard", "logs", "-f", job, after).stdout
+    assert output == f"{accounts.alice.name}\n" * 2
 
 
 def test_a_job_whose_account_is_gone_does_not_run_as_root(shared_instance, accounts):
