@@ -15,7 +15,7 @@ Record = dict[str, Any]
 
 def job_summary(job: Job, now: float) -> Record:
     runs = [member.run for member in job.members if member.run]
-    started = job.array.started if job.array else min((run.started for run in runs), default=None)
+    started = job.started if job.array else min((run.started for run in runs), default=None)
     state = job.state
     waiting = (member.reason for member in job.members if member.state is state)
     return {

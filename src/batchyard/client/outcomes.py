@@ -35,10 +35,10 @@ def narrowed(job: Job, reference: Reference) -> Job:
             ended[member.state] += member.size * (member.ended is not None)
         starts = [member.run.started for member in job.members if member.run]
         statuses = [member.status for member in job.members if member.status is not None]
+        job.started = min(starts, default=None)
         job.array = Array(
             indices=reference.members,
             max_running=job.array.max_running,
-            started=min(starts, default=None),
             ended=dict(+ended),
             highest_status=max(statuses, default=None),
         )

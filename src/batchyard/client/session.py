@@ -15,9 +15,11 @@ from batchyard.model.errors import RefusalError
 from batchyard.model.job import Job
 from batchyard.model.references import Reference
 from batchyard.model.request import Hold, JobRequest
+from batchyard.model.settings import Settings
 from batchyard.model.views import (
     Details,
     Explanation,
+    LimitView,
     NodeView,
     Query,
     QueueView,
@@ -66,6 +68,9 @@ class Session:
         ]
         return [job for ids in self._exchange(batches) for job in ids]
 
+    def foresee(self, request: JobRequest) -> Explanation:
+        return cast(Explanation, self._ask(requests.Foresee(request)))
+
     def jobs(self, query: Query) -> list[Job]:
         return cast(list[Job], self._ask(requests.ListJobs(query)))
 
@@ -95,6 +100,12 @@ class Session:
 
     def nodes(self) -> list[NodeView]:
         return cast(list[NodeView], self._ask(requests.ListNodes()))
+
+    def limits(self) -> list[LimitView]:
+        return cast(list[LimitView], self._ask(requests.ListLimits()))
+
+    def effective_settings(self) -> Settings:
+        return cast(Settings, self._ask(requests.GetEffectiveSettings()))
 
     def status(self) -> Status:
         return cast(Status, self._ask(requests.GetStatus()))

@@ -49,13 +49,16 @@ class Api(Protocol):
     async def submit(self, request: JobRequest) -> int:
         """Returns the job's id. A command submits at most once."""
 
+    async def foresee(self, request: JobRequest) -> Explanation:
+        """What would happen to it if it were submitted now. Refused as `submit` would be."""
+
     def jobs(self, query: Query) -> AsyncIterator[list[Job]]:
         """In pieces of a few hundred jobs."""
 
     async def job(self, reference: Reference, ended_members: bool = False) -> Job:
         """A job, live or ended. If members are named, it lists just those, ended or not."""
 
-    async def details(self, job: int) -> Details: ...
+    async def details(self, job: int, with_script: bool = False) -> Details: ...
 
     async def why(self, reference: Reference) -> Explanation: ...
 

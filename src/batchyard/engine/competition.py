@@ -97,8 +97,8 @@ class Competition:
         plan = Plan(scheduler.profile)
         promise = plan.promise(lane, self._member, self._now)
         holders = _ids(plan.waited_for(promise, _MOST_JOBS_LISTED) if promise else ())
-        text = f"needs {asked}{place}, with at most {left} free {where}"
-        text += f" until {_named(holders)} end{'s' * (len(holders) == 1)}" if holders else ""
+        text = f"needs {asked}{place}, but finds only {left} free {where}"
+        text += f", the rest being in use by {_named(holders)}" if holders else ""
         ahead = self._ahead()
         text += f", and is behind {_named(ahead)} in the queue" if ahead else ""
         return text, tuple(dict.fromkeys(holders + ahead))

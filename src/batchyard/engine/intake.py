@@ -30,9 +30,10 @@ class Intake:
                 totals[counter] = totals.get(counter, 0) + amount * members
         for counter, total in totals.items():
             if total > counter.left:
+                most, used, more = map(counter.spell, (counter.max, counter.used, total))
                 cause = (
-                    f"limit {counter.name} allows {counter.spell(counter.max)} {counter.rule.counts}:"
-                    f" {counter.spell(counter.used)} now, and this would add {counter.spell(total)}"
+                    f"limit {counter.name} allows {most} {counter.rule.counts}:"
+                    f" there are {used} now, and this would add {more}"
                 )
                 raise RefusalError(cause, Code.OVER_LIMIT)
 

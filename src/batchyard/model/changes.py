@@ -1,22 +1,26 @@
 """What comes out of the engine: records to store, and what to do once they are durable."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+
+from msgspec import Struct
 
 from batchyard.model.job import Job, Member
 from batchyard.model.request import JobRequest
+from batchyard.model.usage import Usage
 
 
-@dataclass(slots=True)
-class Changes:
-    submitted: list[tuple[Job, JobRequest]] = field(default_factory=list)
-    jobs: dict[int, Job] = field(default_factory=dict)
+class Changes(Struct):
+    submitted: list[tuple[Job, JobRequest]] = []
+    jobs: dict[int, Job] = {}
     """Jobs that ended, and arrays whose tallies moved."""
-    members: dict[Member, None] = field(default_factory=dict)
+    members: dict[Member, None] = {}
     """An ordered set."""
-    starts: list[tuple[Job, Member]] = field(default_factory=list)
-    stops: list[Member] = field(default_factory=list)
-    switches: list[Member] = field(default_factory=list)
+    starts: list[tuple[Job, Member]] = []
+    stops: list[Member] = []
+    switches: list[Member] = []
     """Members that were suspended or resumed."""
+    usage: Sequence[Usage] = ()
+    """Added by whoever stores the changes, from `Engine.take_usage`."""
 
     def __bool__(self) -> bool:
         return bool(self.members or self.jobs)

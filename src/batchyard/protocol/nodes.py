@@ -60,6 +60,19 @@ class Start(Struct, tag=True, array_like=True):
 class Stop(Struct, tag=True, array_like=True):
     key: RunKey
     kill_delay: int
+    signal: int | None = None
+    """Sent in place of TERM."""
+    message: str = "it was cancelled"
+    """For the job's stderr."""
+
+
+class Suspend(Struct, tag=True, array_like=True):
+    """Says whether the run should be suspended. Its time limit does not run while it is."""
+
+    key: RunKey
+    suspended: bool
+    signal: int | None = None
+    """The warning, sent in place of TSTP a second before STOP."""
 
 
 class Signal(Struct, tag=True, array_like=True):
@@ -79,4 +92,4 @@ class Retire(Struct, tag=True, array_like=True):
 
 
 FromAgent = Ended | Usage
-FromServer = Start | Stop | Signal | Forget | Retire
+FromServer = Start | Stop | Suspend | Signal | Forget | Retire

@@ -8,9 +8,11 @@ from batchyard.model.errors import Code
 from batchyard.model.job import Job
 from batchyard.model.references import Reference
 from batchyard.model.request import Hold, JobRequest
+from batchyard.model.settings import Settings
 from batchyard.model.views import (
     Details,
     Explanation,
+    LimitView,
     NodeView,
     Query,
     QueueView,
@@ -38,6 +40,13 @@ class Submit(Request):
     key: bytes
     request: JobRequest
     commands: list[tuple[bytes, ...]] | None = None
+
+
+class Foresee(Request):
+    """What would happen to a job if it were submitted now."""
+
+    answer = Explanation
+    request: JobRequest
 
 
 class ListJobs(Request):
@@ -91,6 +100,14 @@ class ListNodes(Request):
     answer = list[NodeView]
 
 
+class ListLimits(Request):
+    answer = list[LimitView]
+
+
+class GetEffectiveSettings(Request):
+    answer = Settings
+
+
 class GetStatus(Request):
     answer = Status
 
@@ -126,6 +143,7 @@ class KillAll(Request):
 
 AnyRequest = (
     Submit
+    | Foresee
     | ListJobs
     | GetJob
     | GetDetails
@@ -136,6 +154,8 @@ AnyRequest = (
     | Release
     | ListQueues
     | ListNodes
+    | ListLimits
+    | GetEffectiveSettings
     | GetStatus
     | ListSettings
     | GetLogDirectory

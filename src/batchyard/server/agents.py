@@ -48,8 +48,18 @@ class Agents:
         return self._order(run, nodes.Signal(_key(member, run), number, script_only))
 
     def stop(self, member: Member, run: Run, kill_delay: int | None = None) -> None:
-        delay = self._core.engine.settings.kill_delay if kill_delay is None else kill_delay
-        self._order(run, nodes.Stop(_key(member, run), delay))
+        settings, key = self._core.engine.settings, _key(member, run)
+        if run.requeue:
+            policy, message = settings.preemption, f"it was {member.message}, and will run again"
+            self._order(run, nodes.Stop(key, policy.grace, policy.signal, message))
+        else:
+            self._order(
+                run, nodes.Stop(key, settings.kill_delay if kill_delay is None else kill_delay)
+            )
+
+    def _switch(self, member: Member, run: Run) -> None:
+        warning = self._core.engine.settings.preemption.signal
+        self._order(run, nodes.Suspend(_key(member, run), member.state is State.SUSPENDED, warning))
 
     def _reconcile(self, hello: nodes.Hello) -> None:
         core, now = self._core, time.time()
@@ -72,6 +82,8 @@ class Agents:
                 self.stop(member, run)
             else:
                 self._start(core.engine.jobs[member.job], member, run)
+                if run.switched is not None:
+                    self._switch(member, run)
         for key in unclaimed:
             core.send(self._channels[hello.node], _encode(nodes.Stop(key, 0)))
 
@@ -95,6 +107,9 @@ class Agents:
         for job, member in changes.starts:
             if run := engine.running.get(member):
                 self._start(job, member, run)
+        for member in changes.switches:
+            if (run := engine.running.get(member)) and not run.stopping:
+                self._switch(member, run)
         for member in changes.stops:
             if run := engine.running.get(member):
                 self.stop(member, run)

@@ -63,7 +63,7 @@ async def _answer(
         case requests.GetJob(reference, ended_members):
             return await service.job(reference, ended_members)
         case requests.GetDetails(job):
-            return await service.details(job)
+            return await service.details(job, with_script=True)
         case requests.Why(reference):
             return await service.why(reference)
         case requests.Cancel(reference):
@@ -76,6 +76,12 @@ async def _answer(
             return await service.queues()
         case requests.ListNodes():
             return await service.nodes()
+        case requests.Foresee(template):
+            return await service.foresee(template)
+        case requests.ListLimits():
+            return await service.limits()
+        case requests.GetEffectiveSettings():
+            return service.core.engine.settings
         case requests.GetStatus():
             return await service.status()
         case requests.ListSettings():

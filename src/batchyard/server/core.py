@@ -14,6 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import DecodeError
+
 from batchyard.engine.engine import Engine
 from batchyard.home import Home
 from batchyard.model.changes import Changes
@@ -27,6 +29,7 @@ from batchyard.server.history import History
 from batchyard.settings.files import SettingsFile
 from batchyard.settings.keys import Key
 from batchyard.settings.layers import Layers
+from batchyard.store.schema import unusable
 from batchyard.store.store import Store, StoreError
 
 _PAUSE_AFTER_FAILURE_SECONDS = 1.0
@@ -57,7 +60,10 @@ class Core:
         self._turn_is_due = False
         self._timer: asyncio.TimerHandle | None = None
         self._failure = (0.0, "")
-        self._load(SettingsFile(home.settings_file))
+        try:
+            self._load(SettingsFile(home.settings_file))
+        except (StoreError, DecodeError) as error:
+            raise unusable(home.store, str(error)) from None
         self.engine.paused = paused
 
     def send(self, channel: Channel, payload: bytes) -> None:
@@ -106,7 +112,7 @@ class Core:
             self.facts["hardware"] = merged.detected
         self.layers = merged
         if settings != self.engine.settings:
-            self.engine.configure(settings)
+            self.engine.configure(settings, time.time())
             for node in settings.nodes:
                 # A lock that nobody holds tells `up` and the supervisor that an agent is missing.
                 Path(self.home.agent_lock(node)).touch(0o600)
@@ -122,7 +128,7 @@ class Core:
         self.history = History(store)
         stored = dict(store.fact("settings", list[tuple[Key, Any]], []))
         self.layers = Layers(file, stored, store.fact("hardware", dict[str, Hardware], {}))
-        self.engine = Engine(self.layers.resolve(), store.fact("next_id", int, 1))
+        self.engine = Engine(self.layers.resolve(), store.fact("next_id", int, 1), store.usage())
         gc.disable()
         jobs = store.live_jobs()
         conditions = {member.conditions for job in jobs for member in job.members}
@@ -145,6 +151,7 @@ class Core:
             if changes.submitted:
                 self.facts["next_id"] = engine.next_id
             if changes or self.facts:
+                changes.usage = engine.take_usage()
                 self.store.commit(changes, self.submissions, self.facts, now)
                 self.submissions, self.facts = {}, {}
             self._flush()

@@ -40,8 +40,8 @@ class Launches:
             variables=encoded | {b"BATCHYARD_HOME": self._home},
             files=extra.files | ({templates.SCRIPT_FILE: script} if script else {}),
             stdin=templates.fill(program.stdin, values),
-            stdout=_destination(program.stdout, values),
-            stderr=_destination(program.stderr, values) if program.stderr else None,
+            stdout=_destination(program.stdout, values, run),
+            stderr=_destination(program.stderr, values, run) if program.stderr else None,
             umask=program.umask,
             limits=[(limit.name, limit.soft, limit.hard) for limit in program.limits],
             private_tmpdir=program.private_tmpdir,
@@ -65,6 +65,8 @@ class Launches:
             "BATCHYARD_CPUS": str(shares[0].cpus),
             "BATCHYARD_NODES": ",".join([share.node for share in shares]),
         }
+        if member.reruns:
+            variables["BATCHYARD_RERUNS"] = str(member.reruns)
         if job.array:
             variables["BATCHYARD_ARRAY_INDEX"] = context.values["index"]
         node = self._core.engine.settings.nodes.get(shares[0].node)
@@ -73,7 +75,7 @@ class Launches:
         return variables
 
 
-def _destination(output: Output, values: dict[str, str]) -> nodes.Destination:
+def _destination(output: Output, values: dict[str, str], run: Run) -> nodes.Destination:
     path = templates.fill(output.path, values)
     name = templates.fill(output.name_in_directory, values)
-    return path, name, output.append, output.hidden_until_end
+    return path, name, output.append or run.attempt > 1, output.hidden_until_end

@@ -19,7 +19,15 @@ from batchyard.model.job import Job
 from batchyard.model.references import Reference
 from batchyard.model.request import Hold, JobRequest
 from batchyard.model.text import printable, to_text
-from batchyard.model.views import Details, Explanation, NodeView, Query, QueueView, Status
+from batchyard.model.views import (
+    Details,
+    Explanation,
+    LimitView,
+    NodeView,
+    Query,
+    QueueView,
+    Status,
+)
 from batchyard.server.agents import Agents
 from batchyard.server.core import Core
 from batchyard.server.permissions import Action, Principal
@@ -87,6 +95,12 @@ class Service:
         core.request_turn()
         return ids
 
+    async def foresee(self, request: JobRequest) -> Explanation:
+        past = self.core.past_for(step.dependency for step in request.steps if step.dependency)
+        engine, now = self.core.engine, time.time()
+        (job,) = engine.prepare([request], self.principal.owner, past, now)
+        return Explainer(engine, now).foresee(job)
+
     async def jobs(self, query: Query) -> AsyncIterator[list[Job]]:
         core, users = self.core, set(query.users)
         if query.ids:
@@ -97,6 +111,7 @@ class Service:
                 ids += core.synced_history().store.ids_ended_since(query.ended_since)
                 ids = sorted(set(ids))
         with_history = bool(query.ids) or query.ended_since is not None
+        estimates = Explainer(core.engine, time.time()).estimates() if query.estimates else None
         for start in range(0, len(ids), _JOBS_PER_PIECE):
             if start:
                 await asyncio.sleep(0)
@@ -106,7 +121,8 @@ class Service:
             if query.name:
                 jobs = [job for job in jobs if fnmatchcase(job.name, query.name)]
             history = core.synced_history() if query.ended_members else None
-            jobs = list(map(Explainer(core.engine, time.time()).with_reasons, jobs))
+            explainer = Explainer(core.engine, time.time())
+            jobs = [explainer.with_reasons(job, estimates) for job in jobs]
             if history:
                 jobs = [await history.with_all_members(job) for job in jobs]
             if jobs:
@@ -125,7 +141,7 @@ class Service:
             return await history.with_all_members(job)
         return job
 
-    async def details(self, job: int) -> Details:
+    async def details(self, job: int, with_script: bool = False) -> Details:
         store = self.core.synced_history().store
         private = self._may(Action.READ_PRIVATE, self._find(Reference(job)))
         programs, digests = zip(*store.steps(job), strict=True)
@@ -136,7 +152,8 @@ class Service:
         contents = {digest: store.content(digest) for digest in set(digests)}
         environments = [contents[digest] for digest in digests]
         live = job in self.core.engine.jobs
-        return Details(list(programs), store.script(job), environments if live else None)
+        script = store.script(job) if with_script else None
+        return Details(list(programs), script, environments if live else None)
 
     async def why(self, reference: Reference) -> Explanation:
         job = await self.job(reference)
@@ -181,6 +198,9 @@ class Service:
 
     async def nodes(self) -> list[NodeView]:
         return summaries.node_views(self.core.engine)
+
+    async def limits(self) -> list[LimitView]:
+        return summaries.limit_views(self.core.engine)
 
     async def status(self) -> Status:
         core, queues = self.core, await self.queues()

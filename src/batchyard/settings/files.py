@@ -27,6 +27,8 @@ class SettingsFile:
             cause, _, place = str(error).partition(" (at ")
             line = int(place.split()[1].rstrip(",")) if "line" in place else self._text.count("\n")
             raise RefusalError(cause).at(self.path, max(line, 1)) from None
+        except ValueError:
+            raise RefusalError("a number is too long").at(self.path) from None
         except RecursionError:
             raise RefusalError("it is nested too deeply").at(self.path) from None
         except SettingError as error:

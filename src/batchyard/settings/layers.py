@@ -147,7 +147,8 @@ def _limit(name: str, table: dict[str, Any]) -> LimitSettings:
         raise SettingError(("limits", name), "it needs a max")
     counts = table.get("counts", Counts.RUNNING)
     allowed = _EXCESSES[counts]
-    limit = LimitSettings(**{"excess": allowed[0]} | table)
+    table.setdefault("excess", allowed[0])
+    limit = LimitSettings(**table)
     if limit.excess not in allowed:
         cause = f"a limit that counts {counts} jobs can say only: {', '.join(allowed)}"
         raise SettingError(("limits", name, "excess"), cause)

@@ -41,6 +41,13 @@ MIGRATIONS = (
         progress BLOB NOT NULL,
         PRIMARY KEY (job, shelf, number)
     ) WITHOUT ROWID;
+    CREATE TABLE usage (
+        user_name TEXT NOT NULL,
+        group_name TEXT NOT NULL,
+        account TEXT NOT NULL,
+        record BLOB NOT NULL,
+        PRIMARY KEY (user_name, group_name, account)
+    ) WITHOUT ROWID;
     CREATE TABLE submissions (
         key BLOB NOT NULL,
         uid INTEGER NOT NULL,
@@ -58,17 +65,17 @@ def open_database(path: str, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.
     if not os.path.exists(path):
         _create(path, migrations[0])
     if os.path.getsize(path) == 0:
-        raise _unusable(path, "the file is empty")
+        raise unusable(path, "the file is empty")
     connection = sqlite3.connect(path, isolation_level=None)
     try:
         # With an exclusive lock, the log needs no shared memory, which is unsafe on NFS.
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version == 0:
-            raise _unusable(path, "it has no format version")
+            raise unusable(path, "it has no format version")
         if version > len(migrations):
             newest = len(migrations)
-            raise _unusable(path, f"its format is {version}, and this release reads up to {newest}")
+            raise unusable(path, f"its format is {version}, and this release reads up to {newest}")
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
@@ -77,7 +84,7 @@ def open_database(path: str, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.
     except BaseException as error:
         connection.close()
         if isinstance(error, sqlite3.Error):
-            raise _unusable(path, str(error)) from None
+            raise unusable(path, str(error)) from None
         raise
     return connection
 
@@ -103,5 +110,5 @@ def _migrate(connection: sqlite3.Connection, migration: str, version: int) -> No
     connection.executescript(f"BEGIN; {migration}; PRAGMA user_version = {version}; COMMIT;")
 
 
-def _unusable(path: str, cause: str) -> RefusalError:
+def unusable(path: str, cause: str) -> RefusalError:
     return RefusalError(f"cannot use the store {path}: {cause}", Code.UNAVAILABLE)

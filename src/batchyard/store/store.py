@@ -12,6 +12,7 @@ from msgspec import msgpack
 from batchyard.model.changes import Changes
 from batchyard.model.job import Job, Member
 from batchyard.model.request import Program
+from batchyard.model.usage import Usage
 from batchyard.store import rows
 from batchyard.store.schema import open_database
 
@@ -52,6 +53,13 @@ class Store:
                 [(*key, ids[0], len(ids), now) for key, ids in submissions.items()],
             )
             database.executemany(
+                "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?)",
+                [
+                    (each.user, each.group, each.account, rows.encode(each))
+                    for each in changes.usage
+                ],
+            )
+            database.executemany(
                 "INSERT OR REPLACE INTO facts VALUES (?, ?)",
                 [(name, rows.encode(value)) for name, value in facts.items()],
             )
@@ -65,6 +73,10 @@ class Store:
             "SELECT first_job, jobs FROM submissions WHERE key = ? AND uid = ?", key, uid
         )
         return list(range(row[0], row[0] + row[1])) if row else None
+
+    def usage(self) -> list[Usage]:
+        found = self._database.execute("SELECT record FROM usage")
+        return [msgpack.decode(record, type=Usage) for (record,) in found]
 
     def live_jobs(self) -> list[Job]:
         return self._jobs("ended IS NULL")

@@ -38,8 +38,8 @@ _NEVER_STARTED = {
 async def comment_of(entry: Entry, api: Api, origin: Origin) -> str:
     job, member, index, _ = entry
     if member is None:
-        if job.array and job.array.started is not None:
-            began = _moment(job.array.started, origin)
+        if job.array and job.started is not None:
+            began = _moment(job.started, origin)
             return f"Job Array Began at {began}{_ENDINGS.get(job.state, '')}"
         member = next((member for member in job.members if member.ended is None), None)
         if member is None:

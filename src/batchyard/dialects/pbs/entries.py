@@ -56,7 +56,7 @@ def letter(job: Job, member: Member) -> str:
 def exit_status(job: Job, member: Member | None) -> int | None:
     """`Exit_status`, which only something that ran and has ended has."""
     if member is None:
-        if job.array is None or job.array.started is None or job.ended is None:
+        if job.array is None or job.started is None or job.ended is None:
             return None
         states = {state for state, count in job.array.ended.items() if count}
         return 2 if states & _KILLED.keys() else int(states != {State.COMPLETED})
@@ -77,7 +77,7 @@ def exit_status(job: Job, member: Member | None) -> int | None:
 def _array_letter(job: Job) -> str:
     if job.ended is not None:
         return "F"
-    if job.array and job.array.started is not None:
+    if job.array and job.started is not None:
         return "B"
     waiting = (letter(job, member) for member in job.members if member.ended is None)
     return next(waiting, "Q")

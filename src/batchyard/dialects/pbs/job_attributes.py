@@ -87,7 +87,7 @@ def job_attributes(
 
 def _times(entry: Entry, subject: Member | None, origin: Origin) -> _Found:
     job, member, _, state = entry
-    started = job.array.started if job.array else None
+    started = job.started if job.array else None
     if member:
         started = member.run.started if member.run else None
     ended = (member or job).ended
