@@ -111,7 +111,9 @@ class Agent:
         elif isinstance(message, nodes.Forget):
             self._runs.pop(run.key).release()
         elif isinstance(message, nodes.Stop):
-            run.stop(record.CANCELLED, "it was cancelled", message.kill_delay)
+            run.stop(record.CANCELLED, message.message, message.kill_delay, message.signal)
+        elif isinstance(message, nodes.Suspend):
+            run.suspend(message.suspended, message.signal)
         else:
             run.signal(message.number, message.script_only)
 

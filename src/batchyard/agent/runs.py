@@ -14,7 +14,8 @@ from batchyard.agent import strays, usage
 from batchyard.agent.pool import Keeper, Pool
 from batchyard.agent.spool import Spool
 from batchyard.keeper import record
-from batchyard.keeper.keeper import SIGNAL, START, STOP
+from batchyard.keeper.deadlines import SIGNAL, STOP, SUSPEND
+from batchyard.keeper.keeper import START
 from batchyard.model.job import Outcome, Reason, RunKey, State
 from batchyard.model.quantities import format_size
 from batchyard.model.text import printable
@@ -52,6 +53,7 @@ class Run:
         self._began = self._sampled = time.monotonic()
         self._overdue_at = float("inf")
         self._overdue_state = State.LOST
+        self._suspended_since: float | None = None
         self._sweep: asyncio.Future[None] | None = None
 
     def start(self, order: Start) -> None:
@@ -68,6 +70,8 @@ class Run:
         else:
             keeper.order(START, self.key, astuple(order.launch))
             self.follow(keeper)
+            if self._suspended_since:  # While it waited for room on the node.
+                self.suspend(True, None)
 
     def note_limits(self, order: Start) -> None:
         """For an adopted run, these come with the start that the server sends again."""
@@ -80,16 +84,26 @@ class Run:
         keeper.on_change = lambda: self._on_change(keeper)
         self._on_change(keeper)
 
-    def stop(self, phase: str, message: str, kill_delay: float) -> None:
+    def stop(self, phase: str, message: str, kill_delay: float, warning: int | None = None) -> None:
         if self.outcome:
             return
         self._unstarted = None
         if self._keeper is None:
             self._end(Outcome(State.CANCELLED, time.time()))
             return
-        self._keeper.order(STOP, self.key, phase, message, kill_delay)
+        self._keeper.order(STOP, self.key, phase, message, kill_delay, warning)
         self._keeper.send_signal(signal.SIGCONT)
+        self._suspended_since = None
         self._expect_end(kill_delay, _STOPPED_STATES[phase])
+
+    def suspend(self, suspended: bool, warning: int | None) -> None:
+        now, since = time.monotonic(), self._suspended_since
+        if suspended:
+            self._suspended_since = since or now
+        elif since:
+            self._suspended_since, self._overdue_at = None, self._overdue_at + now - since
+        if self._keeper and self.outcome is None:
+            self._keeper.order(SUSPEND, self.key, suspended, warning)
 
     def signal(self, number: int, script_only: bool) -> None:
         if self._keeper and self.outcome is None:
@@ -104,7 +118,8 @@ class Run:
         keeper = self._keeper
         if self.outcome or keeper is None or keeper.pid is None or keeper.channel.closed:
             return False
-        if now >= self._overdue_at:  # The keeper is stuck, or the job keeps stopping it.
+        # The keeper is stuck, or the job keeps stopping it.
+        if now >= self._overdue_at and not self._suspended_since:
             keeper.send_signal(signal.SIGKILL)
             return False
         # Young jobs are sampled often, and old ones seldom unless they are near their limit.

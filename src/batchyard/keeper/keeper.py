@@ -13,22 +13,18 @@ import select
 import signal
 import time
 
-from batchyard.keeper import processes, record
+from batchyard.keeper import record
+from batchyard.keeper.deadlines import NEVER, SIGNAL, STOP, SUSPEND, Deadlines
 from batchyard.keeper.files import LaunchError, Scratch
 from batchyard.keeper.launch import Launch, Order
 from batchyard.keeper.record import Record
 from batchyard.protocol.frames import frame, take_frames
 
-START, STOP, SIGNAL = "start", "stop", "signal"
+START = "start"
 GREETING = b"pid "
 
 _SYNC_AFTER_SECONDS = 0.2
-_LINGER_SECONDS = 0.2
-_LEFTOVER_GRACE_SECONDS = 2.0
-_KILL_ROUND_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 86400.0
-_NEVER = float("inf")
-_TERM, _CONT, _KILL = int(signal.SIGTERM), int(signal.SIGCONT), int(signal.SIGKILL)
 # A job's `kill $PPID`, or the TERM that a shutdown sends to everyone, must not lose the outcome.
 _SHRUGGED_OFF = (
     signal.SIGHUP,
@@ -64,7 +60,7 @@ class Keeper:
 
     def serve(self) -> None:
         self._accept()
-        sync_at = _NEVER
+        sync_at = NEVER
         while self._agent or self._inbox:
             if self._inbox:
                 kind, *values = marshal.loads(self._inbox.pop(0))
@@ -74,7 +70,7 @@ class Keeper:
             elif time.monotonic() >= sync_at:
                 # Under load the server's commit makes the outcome durable sooner than this.
                 os.fdatasync(self._spool)
-                sync_at = _NEVER
+                sync_at = NEVER
             else:
                 self._wait(sync_at)
         os.fdatasync(self._spool)
@@ -110,42 +106,21 @@ class Keeper:
 
     def _supervise(self, pid: int, launch: Launch, current: Record) -> str:
         """Returns how the job ended, once every process of it is gone."""
-        phase, first, grace = record.EXITED, pid, float(launch.kill_delay)
-        term_at = time.monotonic() + launch.time_limit if launch.time_limit else _NEVER
-        kill_at = _NEVER
+        deadlines = Deadlines(pid, launch.time_limit, launch.kill_delay, time.monotonic())
         while True:
-            self._wait(min(term_at, kill_at))
-            exited, any_left = self._reap(first, current)
+            self._wait(deadlines.next)
+            exited, any_left = self._reap(deadlines.first, current)
             if not any_left:
-                return phase
+                current.message = deadlines.message
+                return deadlines.phase
             now = time.monotonic()
             if exited:
-                first = 0
-                if kill_at == _NEVER:  # A moment for the likes of `tee` to finish by themselves.
-                    term_at, grace = now + _LINGER_SECONDS, min(grace, _LEFTOVER_GRACE_SECONDS)
+                deadlines.first_exited(now)
             while self._inbox:
                 kind, key, *values = marshal.loads(self._inbox.pop(0))
-                if key != current.key:
-                    continue
-                if kind == SIGNAL:
-                    number, script_only = values
-                    only_first = [first] if first else []
-                    processes.send(only_first if script_only else _everyone(), number)
-                elif kind == STOP:
-                    if first and phase == record.EXITED:
-                        phase, current.message, grace = values
-                        term_at = now
-                    else:
-                        kill_at = min(kill_at, now + values[2])
-            if now >= term_at:
-                if first and phase == record.EXITED:
-                    phase = record.TIMEOUT
-                    current.message = f"it reached its time limit of {launch.time_limit} s"
-                processes.send(_everyone(), _TERM, _CONT)
-                term_at, kill_at = _NEVER, min(kill_at, now + grace)
-            if now >= kill_at:
-                processes.send([-pid] * bool(first) + _everyone(), _KILL)
-                kill_at = now + _KILL_ROUND_SECONDS
+                if key == current.key and kind in (STOP, SUSPEND, SIGNAL):
+                    getattr(deadlines, kind)(now, *values)
+            deadlines.act(now)
 
     def _reap(self, first: int, current: Record) -> tuple[bool, bool]:
         """Whether the first process has just exited, and whether any process is left."""
@@ -205,7 +180,3 @@ class Keeper:
                 self._agent.sendall(data)
             except ConnectionError:
                 return  # The next agent reads the spool.
-
-
-def _everyone() -> list[int]:
-    return processes.descendants(os.getpid())
