@@ -16,6 +16,8 @@ from batchyard.model.errors import Code, RefusalError
 from batchyard.protocol.requests import Declare
 
 _START_SECONDS = 60.0
+_START_SECONDS_IF_FULL = 3.0
+_LEAST_FREE_BYTES = 2**20
 _MOST_LAUNCHES = 6
 _STOP_SECONDS = 20.0
 _POLL_SECONDS = 0.005
@@ -41,10 +43,7 @@ def up(home: Home, declaration: Declare = _NOTHING_NEW, shared: bool = False) ->
     if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
         raise RefusalError("this kernel does not list children in /proc (CONFIG_PROC_CHILDREN)")
     was_shared = home.is_shared
-    if was_shared and os.geteuid() != 0:
-        raise RefusalError(
-            f"only root can start the shared instance in {home.path}", Code.FORBIDDEN
-        )
+    _require_root_if_shared(home, "start")
     if os.environ.get("BATCHYARD_SCRATCH", "").startswith(f"{home.spool}/"):
         _await_another_starter(home)
     with _as_refusal(home):
@@ -74,6 +73,7 @@ def write_commands(home: Home) -> None:
 
 def down(home: Home, kill: bool = False) -> None:
     """Stop the daemons. Running jobs go on, unless `kill`; waiting ones stay in the queue."""
+    _require_root_if_shared(home, "stop")
     if not os.path.isdir(home.state):
         return
     with _as_refusal(home):
@@ -108,6 +108,12 @@ def supervise(home: Home) -> None:
         _stop_daemons(home)
 
 
+def _require_root_if_shared(home: Home, verb: str) -> None:
+    if home.is_shared and os.geteuid() != 0:
+        cause = f"only root can {verb} the shared instance in {home.path}"
+        raise RefusalError(cause, Code.FORBIDDEN)
+
+
 def _await_another_starter(home: Home) -> None:
     """Daemons that a job started would end with that job, and take later jobs with them."""
     deadline = time.monotonic() + _START_SECONDS
@@ -125,7 +131,7 @@ def _cancel_running_jobs(home: Home) -> None:
             return
         _stop([home.server_lock])  # Or it would start waiting jobs when the agents are back.
     with suppress(RefusalError, OSError):
-        _start_missing(home, _NOTHING_NEW, "paused")
+        _start_missing(home, Declare(paused=True), "paused")
         Session(home).kill_all()
 
 
@@ -137,10 +143,13 @@ def _clear_nodes(home: Home) -> None:
 
 
 def _start_missing(home: Home, declaration: Declare, *server_flags: str) -> None:
-    session, deadline = Session(home, patience=0.1), time.monotonic() + _START_SECONDS
+    session, began = Session(home, patience=0.1), time.monotonic()
     down, launches = ["the server"], 0
     while down:
-        if time.monotonic() > deadline or launches > _MOST_LAUNCHES:
+        waited = time.monotonic() - began
+        if waited > _START_SECONDS_IF_FULL and _is_disk_full(home):
+            raise RefusalError(f"the disk that holds {home.path} is full", Code.UNAVAILABLE)
+        if waited > _START_SECONDS or launches > _MOST_LAUNCHES:
             cause = f"{', '.join(down)} did not come up; see {home.daemon_log}"
             raise RefusalError(cause, Code.UNAVAILABLE)
         if locks.holder(home.server_lock) is None:
@@ -162,6 +171,13 @@ def _start_missing(home: Home, declaration: Declare, *server_flags: str) -> None
                 launches += 1
             if down := [node.name for node in session.nodes() if node.state == "down"]:
                 time.sleep(_POLL_SECONDS)
+
+
+def _is_disk_full(home: Home) -> bool:
+    """Then the log cannot say so."""
+    disk = os.statvfs(home.state)
+    free = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+    return disk.f_blocks > 0 and free * disk.f_frsize < _LEAST_FREE_BYTES
 
 
 def _launch(home: Home, role: str, *names: str) -> None:
