@@ -11,7 +11,7 @@ from batchyard.scheduler import counters
 from batchyard.scheduler.forecast import Forecast
 from batchyard.scheduler.lanes import Entry, Lane
 from batchyard.scheduler.limits import Counter
-from batchyard.scheduler.profile import Plan
+from batchyard.scheduler.plan import Plan
 from batchyard.scheduler.refusals import spell_amount
 from batchyard.scheduler.scheduler import Scheduler
 

@@ -54,7 +54,8 @@ class Deadlines:
             self._freeze_at = now + _SUSPENSION_WARNING_SECONDS
             processes.send(_everyone(), warning or _TSTP)
         elif not suspended and self._time_left is not None:
-            self._time_left, self._warn_at, self._freeze_at = None, now + self._time_left, NEVER
+            self._warn_at = now + self._time_left
+            self._time_left, self._freeze_at = None, NEVER
             # Children first, or a parent might see them stopped and act on that.
             processes.send(_everyone()[::-1], _CONT)
 

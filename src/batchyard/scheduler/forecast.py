@@ -4,7 +4,7 @@ from heapq import heapify, heappop, heappush
 
 from batchyard.model.job import Member
 from batchyard.scheduler.lanes import HORIZON_SECONDS, Entry, Line
-from batchyard.scheduler.profile import Plan, Promise
+from batchyard.scheduler.plan import Plan, Promise
 from batchyard.scheduler.promises import Place, following
 from batchyard.scheduler.scheduler import Scheduler
 

@@ -6,6 +6,7 @@ from operator import attrgetter
 from batchyard.model.job import Member
 from batchyard.model.request import Demand
 from batchyard.model.settings import QueueSettings
+from batchyard.scheduler.cluster import Node
 from batchyard.scheduler.fair_share import Party
 from batchyard.scheduler.limits import Charges, Counter
 from batchyard.scheduler.placement import Need
@@ -98,7 +99,8 @@ class Lane:
         self.entry: Entry | None = None
         self.bucket: Bucket | None = None
         self.in_line = False
-        self.promised = False
+        self.promised: tuple[Node, ...] = ()
+        """Where its head was last promised a start."""
         self.members: list[Member] = []
         self.first = 0  # Taking from the front of a long list would move all the rest.
 

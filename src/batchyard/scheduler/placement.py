@@ -56,10 +56,10 @@ class Need:
         pieces.sort(key=lambda piece: piece.nodes.bit_count())
         self.pieces = [self._whole] if self.on_one_node else pieces
         self.hardest = self.pieces[0]
-        self.hardest_amounts = self.hardest.amounts + self._per_node
         self.nodes = reduce(or_, (piece.nodes for piece in self.pieces))
         self.smallest = self._smallest()
         """A node with less than this free is of no use to it."""
+        self.hardest_amounts = layout.greatest(self.hardest.amounts + self._per_node, self.smallest)
         self.size_class = (
             layout.pack(map(tier_floor, layout.unpack(self.smallest))),
             self.nodes,

@@ -1,21 +1,13 @@
-"""The time profile: what running members hold until when, and what is promised after that.
+"""The time profile: what running members hold, and until when."""
 
-Nodes and the counters of limits are both pools, so one sweep plans for all that a member needs.
-"""
-
-from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable, Sequence
-from heapq import merge
-from operator import attrgetter
+from bisect import bisect_left, insort
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from batchyard.model.job import Member
-from batchyard.scheduler.amounts import FIELD
 from batchyard.scheduler.cluster import Cluster, Node, Pool
 from batchyard.scheduler.fair_share import Party
-from batchyard.scheduler.lanes import Lane
-from batchyard.scheduler.placement import Placement
 
 Holdings = Sequence[tuple[Pool, int]]
 
@@ -37,20 +29,6 @@ class Booking(Event):
     since: float
 
 
-class Claim(Struct, gc=False):
-    """A promise's part in one pool."""
-
-    start: float
-    spare: int
-    """What will be left there once the promised member has started."""
-
-
-class Promise(Struct):
-    member: Member
-    start: float
-    holdings: Holdings
-
-
 class Profile:
     """The running members."""
 
@@ -58,6 +36,9 @@ class Profile:
         self.cluster = cluster
         self.by_end: list[Booking] = []
         self.bookings: dict[Member, Booking] = {}
+        self.on_node: dict[Node, list[Booking]] = {node: [] for node in cluster.nodes}
+        self.by_drain = [(0.0, node.number, node) for node in cluster.nodes]
+        """The nodes, by when the last of their bookings ends."""
 
     def add(self, booking: Booking) -> None:
         self.bookings[booking.member] = booking
@@ -65,6 +46,11 @@ class Profile:
         for pool, amounts in booking.holdings:
             if isinstance(pool, Node):
                 self.cluster.set_free(pool, pool.free - amounts)
+                bookings = self.on_node[pool]
+                drain = bookings[-1].time if bookings else 0.0
+                insort(bookings, booking)
+                if booking.time > drain:
+                    self._drains(pool, drain, booking.time)
             else:
                 pool.free -= amounts
 
@@ -74,132 +60,14 @@ class Profile:
         for pool, amounts in booking.holdings:
             if isinstance(pool, Node):
                 self.cluster.set_free(pool, pool.free + amounts)
+                bookings = self.on_node[pool]
+                del bookings[bisect_left(bookings, booking)]
+                if (drain := bookings[-1].time if bookings else 0.0) < booking.time:
+                    self._drains(pool, booking.time, drain)
             else:
                 pool.free += amounts
         return booking
 
-
-_start = attrgetter("start")
-_time = attrgetter("time")
-
-
-class Plan:
-    """Promises, each made around the running members and the promises before it."""
-
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
-        self._cluster = profile.cluster
-        self.promises: list[Promise] = []
-        self.claims: dict[Pool, list[Claim]] = {}
-        self.steps = 0
-        """The work that went into it."""
-        self._events: list[Event] = []
-
-    def usable(self, end: float, pool: Pool) -> int:
-        """What a member that starts now, and runs until `end`, may take."""
-        free = pool.free
-        for claim in self.claims.get(pool, ()):
-            if claim.start >= end:
-                break
-            free = self._cluster.layout.least(free, claim.spare)
-        return free
-
-    def account_for(self, booking: Booking, sign: int) -> None:
-        """A member has started (-1) or ended (+1) since the promises were made."""
-        for pool, amounts in booking.holdings:
-            for claim in self.claims.get(pool, ()):
-                if claim.start >= booking.time:
-                    break
-                claim.spare += sign * amounts
-
-    def promise(self, lane: Lane, member: Member, not_before: float) -> Promise | None:
-        """Set aside the earliest room that the limits of the others allow."""
-        need, cluster = lane.kind.need, self._cluster
-        piece, wanted, guards = need.hardest, need.hardest_amounts, cluster.layout.guards
-        among = piece.nodes & cluster.up
-        levels: dict[Pool, int] = {}
-        # Counting the room for one piece spares a full placement at nearly every step.
-        room: dict[Pool, int] = {}
-        if cluster.free_cpus >= wanted & FIELD:
-            for node in cluster.with_room(among, wanted):
-                room[node] = need.room(piece, node, node.free)
-        total, moment, steps = sum(room.values()), not_before, len(room)
-        by_end: Iterable[Event] = self._profile.by_end
-        for event in merge(by_end, self._events, key=_time) if self._events else by_end:
-            if event.time > moment:
-                if total >= piece.copies and (
-                    promise := self._try(lane, member, moment, levels, room)
-                ):
-                    break
-                moment = event.time
-            steps += 1
-            for pool, amounts in event.holdings:
-                free = levels[pool] = levels.get(pool, pool.free) + amounts
-                if (free - wanted) & guards == guards and pool.bit & among:
-                    assert isinstance(pool, Node)
-                    total -= room.get(pool, 0)
-                    room[pool] = copies = need.room(piece, pool, free)
-                    total += copies
-                elif amounts < 0:
-                    total -= room.pop(pool, 0)
-        else:
-            promise = self._try(lane, member, moment, levels, room)
-        self.steps += steps
-        return promise
-
-    def waited_for(self, promise: Promise, most: int) -> list[Member]:
-        """The running members whose ends the promise waits for."""
-        pools, by_end = {pool for pool, _ in promise.holdings}, self._profile.by_end
-        found = []
-        for booking in reversed(by_end[: bisect_right(by_end, promise.start, key=_time)]):
-            if any(pool in pools for pool, _ in booking.holdings):
-                found.append(booking.member)
-                if len(found) == most:
-                    break
-        return found
-
-    def _try(
-        self,
-        lane: Lane,
-        member: Member,
-        start: float,
-        levels: dict[Pool, int],
-        room: dict[Pool, int],
-    ) -> Promise | None:
-        cluster, need, end = self._cluster, lane.kind.need, start + lane.kind.duration
-        layout, all_claims = cluster.layout, self.claims
-
-        def usable(pool: Pool) -> int:
-            free = levels.get(pool, pool.free)
-            if claims := all_claims.get(pool):
-                first = bisect_right(claims, start, key=_start)
-                for claim in claims[first : bisect_left(claims, end, key=_start)]:
-                    free = layout.least(free, claim.spare)
-            return free
-
-        def offers(among: int, amounts: int, emptiest_first: bool) -> list[Node]:
-            known = room if len(need.pieces) == 1 else {*levels, *cluster.with_room(among, amounts)}
-            nodes = [pool for pool in known if isinstance(pool, Node) and pool.bit & among]
-            if len(nodes) > 1:
-                sign = -1 if emptiest_first else 1
-                nodes.sort(key=lambda n: (sign * (levels.get(n, n.free) & FIELD), n.number))
-            self.steps += len(nodes)
-            return nodes
-
-        charges = [each for each in lane.charges if not each[0].is_soft] if lane.charges else []
-        if not all(layout.fits(amount, usable(counter)) for counter, amount in charges):
-            return None
-        placement: Placement | None = need.place(offers, cluster.up, usable)
-        if placement is None:
-            return None
-        holdings: Holdings = [*((node, amounts) for node, amounts, _ in placement), *charges]
-        for pool, amounts in holdings:
-            claims = all_claims.setdefault(pool, [])
-            first = bisect_left(claims, start, key=_start)
-            for claim in claims[first : bisect_left(claims, end, key=_start)]:
-                claim.spare -= amounts
-            claims.insert(first, Claim(start, levels.get(pool, pool.free) - amounts))
-        insort(self._events, Event(start, 0, [(pool, -n) for pool, n in holdings]), key=_time)
-        insort(self._events, Event(end, 0, holdings), key=_time)
-        self.promises.append(Promise(member, start, holdings))
-        return self.promises[-1]
+    def _drains(self, node: Node, before: float, after: float) -> None:
+        del self.by_drain[bisect_left(self.by_drain, (before, node.number))]
+        insort(self.by_drain, (after, node.number, node))

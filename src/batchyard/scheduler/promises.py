@@ -4,9 +4,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 
+from batchyard.scheduler.cluster import Node
 from batchyard.scheduler.lanes import Entry, Lane, Line
 from batchyard.scheduler.order import Order
-from batchyard.scheduler.profile import Plan, Profile
+from batchyard.scheduler.plan import Plan
+from batchyard.scheduler.profile import Profile
 
 Place = tuple[Entry, int, int]
 """A member's entry, its position in its lane, and which index of a group of them is meant."""
@@ -46,8 +48,10 @@ class Promises(Plan):
             line = lane.kind.line
             if not self._has_room(line) or not deserves(lane):
                 continue
-            if self.promise(lane, lane.members[position], now):
-                lane.promised = True
+            if promise := self.promise(lane, lane.members[position], now):
+                if place[1:] == (lane.first, 0):
+                    pools = (pool for pool, _ in promise.holdings)
+                    lane.promised = tuple(pool for pool in pools if isinstance(pool, Node))
                 self._made[line] = self._made.get(line, 0) + 1
                 if self._has_room(line) and (later := following(self._order, place)):
                     heappush(self._behind_heads, later)

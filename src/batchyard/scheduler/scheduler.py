@@ -107,7 +107,7 @@ class Scheduler:
         end = now + lane.kind.duration
         self._book(member, lane.party, holdings, lane.charges, end, lane.kind.weight, now)
         if member is not decision.member and lane.entry:  # The rest of the array is still the head.
-            lane.promised = False
+            lane.promised = ()
             self._board.wake(lane.entry)
         if self.fair_share.update(lane.party, now):
             self.waiting.rank_all_of(lane.party)
@@ -283,7 +283,7 @@ class Scheduler:
             self.waiting.leave_line(lane, entry)
 
     def _deserves_promise(self, lane: Lane) -> bool:
-        return lane.promised or not counters.exhausted(lane)
+        return bool(lane.promised) or not counters.exhausted(lane)
 
     def _preempt(self, entry: Entry, now: float) -> Decision | None:
         lane, line = entry[-1], entry[-1].kind.line

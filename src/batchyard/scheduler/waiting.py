@@ -99,7 +99,7 @@ class Waiting:
 
     def renew(self, lane: Lane) -> None:
         """The lane has a new head."""
-        lane.promised = False
+        lane.promised = ()
         lane.size_delay = self.order.size_delay(lane)
         self.rank(lane)
         if len(lane.party.user.priorities) > 1:
