@@ -64,6 +64,6 @@ def tier(count: int) -> int:
     return 2 * length - 4 + (count >> length - 2)
 
 
-def tier_floor(count: int) -> int:
-    dropped = max(count.bit_length() - 2, 0)
-    return count >> dropped << dropped
+def round_down(count: int) -> int:
+    """To a power of two."""
+    return 1 << count.bit_length() >> 1

@@ -6,9 +6,9 @@ So it costs the lanes that could start, not the lanes that wait.
 """
 
 from bisect import bisect_left, insort
-from functools import reduce
+from collections.abc import Collection
 from heapq import heapify, heappop, heappush, heapreplace
-from itertools import islice
+from operator import itemgetter
 
 from batchyard.scheduler.cluster import Cluster, Node, Pool
 from batchyard.scheduler.lanes import Bucket, Entry, Lane
@@ -16,6 +16,10 @@ from batchyard.scheduler.limits import Counter
 from batchyard.scheduler.promises import Promises
 
 FEW_NODES = 8
+_NEVER = float("inf")
+_INSTANT = 1e-4
+_Offer = tuple[int, float, int]
+"""What is free for a member that ends by a deadline, and on which nodes."""
 
 
 class Board:
@@ -28,14 +32,13 @@ class Board:
         self._cursors: list[tuple[Entry, Bucket]] = []
         self.freed: dict[Node, None] = {}
         """A lane that sleeps for its size can only fit by way of one of these."""
-        self.freed_bits = 0
         self._freed_counters: dict[Pool, None] = {}
         self._start_over = False
-        # The most of each resource that a freed node offers: to any member, and to one that ranks
-        # after `_frontier` and would still be running at `_deadline`.
-        self._ceiling = self._long_ceiling = 0
-        self._deadline = 0.0
+        self._offers: list[_Offer] = []
+        self._too_generous = False
+        self._offered = 0
         self._frontier: Entry | None = None
+        """The offers' deadlines bind only the entries after this one."""
 
     def wake(self, entry: Entry) -> None:
         heappush(self._awake, entry)
@@ -44,7 +47,6 @@ class Board:
         if isinstance(pool, Node):
             if self._by_size and pool.bit & self._cluster.up:
                 self.freed[pool] = None
-                self.freed_bits |= pool.bit
                 self._start_over = True
         elif pool in self.by_counter:
             self._freed_counters[pool] = None
@@ -63,6 +65,8 @@ class Board:
         if lane.bucket is not bucket:
             self.take_out(lane, entry)
             lane.bucket = bucket
+            bucket.shortest = min(bucket.shortest, lane.kind.duration)
+            bucket.resumes |= lane.resumes
             insort(bucket.entries, entry)
 
     def take_out(self, lane: Lane, entry: Entry) -> None:
@@ -81,7 +85,9 @@ class Board:
     def next_candidate(self, now: float, promises: Promises) -> Entry | None:
         """The best woken lane that has not been offered in this pass."""
         if self._start_over:
-            self._begin_pass(promises)
+            self._begin_pass(promises, now)
+        elif self._too_generous and self._cursors:
+            self._measure_again(promises, now)
         awake, cursors = self._awake, self._cursors
         while awake or cursors:
             if not cursors or (awake and awake[0] < cursors[0][0]):
@@ -108,52 +114,74 @@ class Board:
         return None
 
     def forget_freed(self) -> None:
-        self.freed, self.freed_bits, self._freed_counters = {}, 0, {}
+        self.freed, self._freed_counters = {}, {}
 
-    def narrow(self, promises: Promises, by_promise: bool = False) -> None:
+    def narrow(self) -> None:
         """A start or a promise has left less on the freed nodes."""
-        if self._cursors and (by_promise or len(self.freed) <= FEW_NODES):
-            self._measure(promises)
-        if self._cursors and not by_promise:
-            ceiling, guards = self._ceiling, self._guards
-            self._cursors = [
-                cursor
-                for cursor in self._cursors
-                if cursor[1].counter or (ceiling - cursor[1].size_class[0]) & guards == guards
-            ]
-            heapify(self._cursors)
+        self._too_generous = True
 
-    def _begin_pass(self, promises: Promises) -> None:
-        self._start_over = False
+    def _measure_again(self, promises: Promises, now: float) -> None:
+        """Where many nodes were freed, only once enough candidates have paid for the work."""
+        self._offered += 1
+        if self._offered * FEW_NODES < len(self.freed):
+            return
         self._measure(promises)
-        ceiling, guards, freed = self._ceiling, self._guards, self.freed_bits
-        buckets = [
-            bucket
-            for size_class, bucket in self._by_size.items()
-            if (ceiling - size_class[0]) & guards == guards and size_class[1] & freed
-        ]
-        if self._freed_counters:
-            buckets += filter(None, map(self.by_counter.get, self._freed_counters))
-        self._cursors = [(bucket.entries[0], bucket) for bucket in buckets]
+        hopeful = self._hopeful([bucket for _, bucket in self._cursors if not bucket.counter], now)
+        self._cursors = [each for each in self._cursors if each[1].counter or each[1] in hopeful]
         heapify(self._cursors)
 
+    def _begin_pass(self, promises: Promises, now: float) -> None:
+        self._start_over = False
+        self._measure(promises)
+        hopeful = self._hopeful(self._by_size.values(), now)
+        self._cursors = [(bucket.entries[0], bucket) for bucket in hopeful]
+        for counter in self._freed_counters:
+            if bucket := self.by_counter.get(counter):
+                self._cursors.append((bucket.entries[0], bucket))
+        heapify(self._cursors)
+
+    def _hopeful(self, buckets: Collection[Bucket], now: float) -> set[Bucket]:
+        """Those whose smallest and shortest lane could use an offer."""
+        guards, frontier, found = self._guards, self._frontier, set[Bucket]()
+        for free, deadline, _ in self._offers:
+            fitting = [each for each in buckets if (free - each.floor) & guards == guards]
+            if deadline != _NEVER and frontier:
+                window = deadline - now + _INSTANT
+                fitting = [
+                    each
+                    for each in fitting
+                    if each.shortest <= window or each.resumes or each.entries[:1] <= [frontier]
+                ]
+            found.update(fitting)
+        return found
+
     def _measure(self, promises: Promises) -> None:
-        greatest, claims = self._cluster.layout.greatest, promises.claims
-        self._ceiling = reduce(greatest, [node.free for node in self.freed] or [self._guards])
-        self._frontier = None
-        if (
-            claimed := [claims[node][0].start for node in self.freed if node in claims]
-            if claims
-            else None
-        ):
-            self._frontier, self._deadline = promises.frontier, max(claimed)
-            just_after = self._deadline + 1e-6
-            offers = [promises.usable(just_after, node) for node in self.freed]
-            self._long_ceiling = reduce(greatest, offers)
+        claims, offers = promises.claims, []
+        self._frontier, self._too_generous, self._offered = promises.frontier, False, 0
+        for node in self.freed:
+            if claims and node in claims:
+                deadline = claims[node][0].start
+                offers.append((node.free, deadline, node.bit))
+                offers.append((promises.usable(deadline + _INSTANT, node), _NEVER, node.bit))
+            else:
+                offers.append((node.free, _NEVER, node.bit))
+        self._offers = offers if len(self.freed) <= FEW_NODES else self._best_of(offers)
+
+    def _best_of(self, offers: list[_Offer]) -> list[_Offer]:
+        """Without those that another beats in every resource and in time."""
+        best: list[_Offer] = []
+        guards, everything = self._guards, self._cluster.everything
+        for free, deadline, _ in sorted(offers, key=itemgetter(0, 1), reverse=True):
+            amounts = free - guards
+            if not any(
+                (more - amounts) & guards == guards and later >= deadline for more, later, _ in best
+            ):
+                best.append((free, deadline, everything))
+        return best
 
     def _search(self, bucket: Bucket, position: int, now: float) -> Entry | None:
         """The first entry from there on that might start."""
-        entries, cluster = bucket.entries, self._cluster
+        entries, cluster, guards = bucket.entries, self._cluster, self._guards
         if position == len(entries):
             return None
         if bucket.counter:
@@ -161,18 +189,20 @@ class Board:
         floor, nodes, cpus, node_count = bucket.size_class
         if cpus > cluster.free_cpus or not cluster.free_cpus:
             return None
-        if node_count > 1 and cluster.count_with_room(nodes, floor) < node_count:
+        frontier, slack = self._frontier, _INSTANT - now
+        unbound = bucket.resumes or (frontier is not None and entries[position] <= frontier)
+        offers = [
+            (free, _NEVER if unbound else deadline + slack)
+            for free, deadline, bits in self._offers
+            if (free - floor) & guards == guards
+            and (unbound or deadline + slack >= bucket.shortest)
+            and bits & nodes
+        ]
+        if not offers or (node_count > 1 and cluster.count_with_room(nodes, floor) < node_count):
             return None
-        guards, ceiling, frontier = self._guards, self._ceiling, self._frontier
-        long_ceiling, window = self._long_ceiling, self._deadline - now + 1e-6
-        for entry in islice(entries, position, None):
-            lane = entry[-1]
-            if (ceiling - lane.smallest) & guards == guards and (
-                frontier is None
-                or lane.kind.duration <= window
-                or (long_ceiling - lane.smallest) & guards == guards
-                or entry <= frontier
-                or lane.resumes
-            ):
-                return entry
+        for index in range(position, len(entries)):
+            lane = entries[index][-1]
+            for free, window in offers:
+                if (free - lane.smallest) & guards == guards and lane.kind.duration <= window:
+                    return entries[index]
         return None

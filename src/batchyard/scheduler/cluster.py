@@ -32,7 +32,7 @@ class Node(Pool):
         self.capacity = layout.guards + layout.pack(counts)
         """What is free when it is idle."""
         self.cpus = 0
-        self.tiers = [0] * (len(counts) - 1)
+        self.tiers = [0] * len(counts)
         self.gpus_taken: set[int] = set()
 
 
@@ -47,8 +47,8 @@ class Cluster:
         self.free_cpus = 0
         self.by_capacity: dict[int, int] = {}
         self._by_cpus = {0: self.everything}
-        # For each resource after CPUs and each tier, the nodes with at least that much free.
-        fields = range(1 + len(self.layout.resources))
+        # For each resource and each tier, the nodes with at least that much free.
+        fields = range(2 + len(self.layout.resources))
         self._at_least = [[self.everything] + [0] * _TIERS for _ in fields]
         for node in self.nodes:
             self.by_capacity[node.capacity] = self.by_capacity.get(node.capacity, 0) | node.bit
@@ -56,7 +56,7 @@ class Cluster:
         self.matching = lru_cache(maxsize=4096)(self._matching)
 
     def set_free(self, node: Node, free: int) -> None:
-        before, bit = node.free, node.bit
+        changed, bit = node.free ^ free, node.bit
         node.free = free
         cpus = max((free & FIELD) - GUARD, 0)
         if cpus != node.cpus:
@@ -66,12 +66,14 @@ class Cluster:
             by_cpus[cpus] = by_cpus.get(cpus, 0) | bit
             self.free_cpus += cpus - node.cpus
             node.cpus = cpus
-        if free >> WIDTH != before >> WIDTH:
-            tiers = [tier(count) for count in self.layout.unpack_free(free)[1:]]
-            for at_least, old, new in zip(self._at_least, node.tiers, tiers, strict=True):
-                for level in range(min(old, new) + 1, max(old, new) + 1):
+        field, tiers = 0, node.tiers
+        while changed:
+            old, new = tiers[field], tier((free & FIELD) - GUARD)
+            if old != new:
+                at_least, tiers[field] = self._at_least[field], new
+                for level in range(old + 1, new + 1) if old < new else range(new + 1, old + 1):
                     at_least[level] ^= bit
-            node.tiers = tiers
+            field, changed, free = field + 1, changed >> WIDTH, free >> WIDTH
 
     def with_room(self, among: int, amounts: int, emptiest_first: bool = False) -> Iterator[Node]:
         """Every node where the amounts fit now, and a few where they do not.
@@ -83,23 +85,19 @@ class Cluster:
             for level in sorted(self._by_cpus, reverse=emptiest_first):
                 if level >= cpus and (nodes := self._by_cpus[level] & among):
                     yield from self.each(nodes)
+                    if not (among := among ^ nodes):
+                        return
 
     def count_with_room(self, among: int, amounts: int) -> int:
-        """As many as `with_room` yields."""
-        cpus, enough = amounts & FIELD, 0
-        for level, nodes in self._by_cpus.items():
-            if level >= cpus:
-                enough |= nodes
-        return self._roughly_enough(among & enough, amounts).bit_count()
+        """At least as many as there are."""
+        return self._roughly_enough(among, amounts).bit_count()
 
     def each(self, bitmap: int) -> Iterator[Node]:
         """In order."""
-        lowest = bitmap & -bitmap
-        if lowest:  # Usually the first is taken, and the others are never asked for.
-            yield self.nodes[lowest.bit_length() - 1]
-            digits, number = f"{bitmap:b}"[::-1], lowest.bit_length() - 1
-            while (number := digits.find("1", number + 1)) > 0:
-                yield self.nodes[number]
+        while bitmap:
+            others = bitmap & (bitmap - 1)
+            yield self.nodes[(bitmap ^ others).bit_length() - 1]
+            bitmap = others
 
     def named(self, names: Iterable[str]) -> int:
         return sum(self.by_name[name].bit for name in set(names) if name in self.by_name)
@@ -110,9 +108,9 @@ class Cluster:
 
     def _roughly_enough(self, among: int, amounts: int) -> int:
         for at_least in self._at_least:
-            amounts >>= WIDTH
             if amounts & FIELD:
                 among &= at_least[tier(amounts & FIELD)]
+            amounts >>= WIDTH
         return among
 
     def _matching(self, requirement: Expression | None) -> int:

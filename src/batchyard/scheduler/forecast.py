@@ -9,7 +9,7 @@ from batchyard.scheduler.promises import Place, following
 from batchyard.scheduler.scheduler import Scheduler
 
 _MOST_PROMISES = 300
-_MOST_STEPS = 100_000
+_MOST_STEPS = 150_000
 
 
 class Forecast:

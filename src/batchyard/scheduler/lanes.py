@@ -33,11 +33,16 @@ class Line:
 class Bucket:
     """Lanes that sleep for one cause, in order: a limit's counter, or a class of sizes."""
 
-    __slots__ = ("counter", "entries", "size_class")
+    __slots__ = ("counter", "entries", "floor", "resumes", "shortest", "size_class")
 
     def __init__(self, size_class: tuple[int, ...], counter: Counter | None = None) -> None:
         self.size_class = size_class
+        self.floor = size_class[0] if size_class else 0
         self.counter = counter
+        self.shortest = HORIZON_SECONDS
+        """No lane here has a shorter time limit."""
+        self.resumes = False
+        """Whether a suspended member may be here, which no promise binds."""
         self.entries: list[Entry] = []
 
     def __lt__(self, other: "Bucket") -> bool:

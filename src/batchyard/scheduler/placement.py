@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from batchyard.model.job import Reason
 from batchyard.model.request import Shape, Spread
-from batchyard.scheduler.amounts import FIELD, tier_floor
+from batchyard.scheduler.amounts import FIELD, round_down
 from batchyard.scheduler.cluster import Cluster, Node
 
 Placement = list[tuple[Node, int, tuple[tuple[int, int], ...]]]
@@ -61,10 +61,10 @@ class Need:
         """A node with less than this free is of no use to it."""
         self.hardest_amounts = layout.greatest(self.hardest.amounts + self._per_node, self.smallest)
         self.size_class = (
-            layout.pack(map(tier_floor, layout.unpack(self.smallest))),
+            layout.pack(map(round_down, layout.unpack(self.smallest))),
             self.nodes,
-            0 if self.on_one_node else tier_floor(self.cpus),
-            tier_floor(shape.fewest_nodes),
+            0 if self.on_one_node else round_down(self.cpus),
+            round_down(shape.fewest_nodes),
         )
         self._unfitness = (-1, Reason.NONE)
 

@@ -33,6 +33,7 @@ class Promise(Struct):
     holdings: Holdings
 
 
+_STEPS_FOR_A_SHORTLIST = 2000
 _start = attrgetter("start")
 _time = attrgetter("time")
 
@@ -70,8 +71,9 @@ class Plan:
         """Set aside the earliest room that the limits of the others allow."""
         few = shortlist(self._profile, lane, self.claims)
         if few and (promise := self._sweep(lane, member, not_before, *few)):
+            self.steps += _STEPS_FOR_A_SHORTLIST
             return promise
-        return self._sweep(lane, member, not_before, self._cluster.up, self._profile.by_end)
+        return self._sweep(lane, member, not_before, self._cluster.up, self._profile.by_end())
 
     def _sweep(
         self, lane: Lane, member: Member, not_before: float, nodes: int, by_end: Iterable[Event]

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -34,7 +35,6 @@ class Profile:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.by_end: list[Booking] = []
         self.bookings: dict[Member, Booking] = {}
         self.on_node: dict[Node, list[Booking]] = {node: [] for node in cluster.nodes}
         self.by_drain = [(0.0, node.number, node) for node in cluster.nodes]
@@ -42,7 +42,6 @@ class Profile:
 
     def add(self, booking: Booking) -> None:
         self.bookings[booking.member] = booking
-        insort(self.by_end, booking)
         for pool, amounts in booking.holdings:
             if isinstance(pool, Node):
                 self.cluster.set_free(pool, pool.free - amounts)
@@ -56,7 +55,6 @@ class Profile:
 
     def remove(self, member: Member) -> Booking:
         booking = self.bookings.pop(member)
-        del self.by_end[bisect_left(self.by_end, booking)]
         for pool, amounts in booking.holdings:
             if isinstance(pool, Node):
                 self.cluster.set_free(pool, pool.free + amounts)
@@ -67,6 +65,13 @@ class Profile:
             else:
                 pool.free += amounts
         return booking
+
+    def by_end(self) -> list[Booking]:
+        if len(self.on_node) == 1:
+            (bookings,) = self.on_node.values()
+            if len(bookings) == len(self.bookings):
+                return bookings
+        return sorted(self.bookings.values(), key=attrgetter("time"))
 
     def _drains(self, node: Node, before: float, after: float) -> None:
         del self.by_drain[bisect_left(self.by_drain, (before, node.number))]

@@ -111,7 +111,7 @@ class Scheduler:
             self._board.wake(lane.entry)
         if self.fair_share.update(lane.party, now):
             self.waiting.rank_all_of(lane.party)
-        self._board.narrow(self.promises)
+        self._board.narrow()
         return tuple([self._share(*each) for each in placement])
 
     def book(self, job: Job, member: Member, run: Run, now: float) -> None:
@@ -218,7 +218,7 @@ class Scheduler:
         if promises.frontier and entry <= promises.frontier:
             promises = self.new_promises()
         if promises.extend(entry, now, self._deserves_promise) and promises is self.promises:
-            self._board.narrow(promises, by_promise=True)
+            self._board.narrow()
         return promises
 
     def _judge(self, lane: Lane, entry: Entry, now: float) -> Placement | Reason | Counter:

@@ -11,10 +11,9 @@ from batchyard.scheduler.cluster import Node, Pool
 from batchyard.scheduler.lanes import Lane
 from batchyard.scheduler.profile import Booking, Profile
 
-_MOST_BOOKINGS_SWEPT = 2000
+_MOST_BOOKINGS_SWEPT = 1000
 _FEWEST_NODES = 64
-_SPARE_NODES = 2
-_NEXT_ENDS = 500
+_SPARE_NODES = 3
 
 
 def shortlist(
@@ -22,23 +21,20 @@ def shortlist(
 ) -> tuple[int, list[Booking]] | None:
     """The nodes, and the bookings that bear on them, by end. `None` if all can be considered."""
     cluster, need = profile.cluster, lane.kind.need
-    if len(profile.by_end) <= _MOST_BOOKINGS_SWEPT or len(cluster.nodes) < _FEWEST_NODES:
+    if len(profile.bookings) <= _MOST_BOOKINGS_SWEPT or len(cluster.nodes) < _FEWEST_NODES:
         return None
     among = need.nodes & cluster.up
-    per_node = max(node.settings.cpus for node in islice(cluster.each(among), 1))
+    per_node = next(cluster.each(among)).settings.cpus
     wanted = max(need.shape.fewest_nodes, -(-need.cpus // max(per_node, 1))) + _SPARE_NODES
 
-    def first(pools: Iterable[Pool]) -> Iterable[Node]:
-        fresh = (pool for pool in pools if pool.bit & among and pool not in claimed)
-        return islice((pool for pool in fresh if isinstance(pool, Node)), wanted)
+    def first(nodes: Iterable[Node]) -> Iterable[Node]:
+        return islice((node for node in nodes if node.bit & among and node not in claimed), wanted)
 
-    next_ends = (booking.holdings for booking in islice(profile.by_end, _NEXT_ENDS))
     # The nodes of its last promise are always among them, so that a promise never recedes.
     nodes = {
         *(node for node in lane.promised if node.bit & among),
         *first(node for _, _, node in profile.by_drain),
         *first(cluster.with_room(among, 0, emptiest_first=True)),
-        *first(pool for holdings in next_ends for pool, _ in holdings),
     }
     bookings = {each.serial: each for node in nodes for each in profile.on_node[node]}
     for counter, _ in lane.charges:
