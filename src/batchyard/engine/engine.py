@@ -87,7 +87,9 @@ class Engine(Execution):
             raise RefusalError(f"job {job.id} has already started", Code.WRONG_STATE)
         for member in self._select(job, selection, now):
             if member.state in WAITING:
-                member.holds = (member.holds | add) & ~lift
+                was_held, member.holds = member.holds, (member.holds | add) & ~lift
+                if was_held and not member.holds:
+                    member.released = now
                 self._changes.members[member] = None
                 self._review(job, member, now)
         self._settle(now)

@@ -103,6 +103,8 @@ class Execution(Lifecycle):
         self._changes.switches.append(member)
 
     def _requeue(self, job: Job, member: Member, now: float) -> None:
+        if member.run and (member.conditions.start_after or member.conditions.dependency):
+            member.released = member.run.started
         member.run = None
         member.reruns += 1
         member.conditions = replace(member.conditions, start_after=None, dependency=None)

@@ -9,12 +9,15 @@ from contextlib import suppress
 from batchyard import interpreter
 from batchyard.dialects.registry import COMMAND_NAMES
 from batchyard.home import Home
+from batchyard.model import caps
 from batchyard.model.errors import RefusalError
 
+_LONGEST_HOME = 450  # SQLite opens no path over 512 bytes.
 _LONGEST_SHEBANG = 127
 
 
 def prepare(home: Home, shared: bool) -> None:
+    caps.enforce(len(os.fsencode(home.path)), _LONGEST_HOME, "the length of the instance's path")
     _refuse_foreign_files(home)
     if shared:
         _make_shared(home)

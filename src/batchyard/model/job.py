@@ -140,6 +140,8 @@ class Member(Struct, array_like=True, gc=False, eq=False):
     message: str = ""
     """Why it ended or was preempted, where the state and the exit code do not say."""
     reruns: int = 0
+    released: float | None = None
+    """When its last hold was lifted; after a requeue, the latest that its conditions were met."""
     estimated_start: float | None = None
     """Filled in only for a query that asks for it."""
 

@@ -99,7 +99,7 @@ class Service:
         past = self.core.past_for(step.dependency for step in request.steps if step.dependency)
         engine, now = self.core.engine, time.time()
         (job,) = engine.prepare([request], self.principal.owner, past, now)
-        return Explainer(engine, now).foresee(job)
+        return Explainer(engine, now).foresee(job, past)
 
     async def jobs(self, query: Query) -> AsyncIterator[list[Job]]:
         core, users = self.core, set(query.users)

@@ -63,9 +63,9 @@ class Layers:
                 nodes=self._nodes(tree["local"], tree["nodes"]),
                 scheduling=_scheduling(**tree["scheduling"]),
                 preemption=Preemption(**tree["preemption"]),
-                limits={name: _limit(name, table) for name, table in tree["limits"].items()},
+                limits={name: read_limit(name, table) for name, table in tree["limits"].items()},
             )
-            _check_references(settings)
+            check_references(settings)
         except SettingError as error:
             raise (error if error.key in self.stored else self.file.locate(error)) from None
         return settings
@@ -142,7 +142,7 @@ def _scheduling(policy: str, **overrides: int) -> Scheduling:
     return replace(POLICIES[policy], **overrides)
 
 
-def _limit(name: str, table: dict[str, Any]) -> LimitSettings:
+def read_limit(name: str, table: dict[str, Any]) -> LimitSettings:
     if "max" not in table:
         raise SettingError(("limits", name), "it needs a max")
     counts = table.get("counts", Counts.RUNNING)
@@ -157,7 +157,7 @@ def _limit(name: str, table: dict[str, Any]) -> LimitSettings:
     return limit
 
 
-def _check_references(settings: Settings) -> None:
+def check_references(settings: Settings) -> None:
     if (name := settings.default_queue) not in settings.queues:
         cause = f"there is no queue {name}{suggestion(name, settings.queues)}"
         raise SettingError(("server", "default_queue"), cause)
