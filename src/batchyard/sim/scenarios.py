@@ -1,0 +1,115 @@
+"""The settings to compare: each file, under each policy, laid over the same base."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from batchyard.home import host_name
+from batchyard.model.request import GPU
+from batchyard.model.settings import POLICIES, NodeSettings, QueueSettings, Settings
+from batchyard.model.text import printable
+from batchyard.settings.files import SettingsFile
+from batchyard.settings.keys import Layer, SettingError, read_value
+from batchyard.settings.layers import DEFAULT_QUEUE, check_references, read_limit
+
+Tables = dict[str, Any]
+
+
+def for_trace(paths: Sequence[str], policies: Sequence[str]) -> dict[str, Settings]:
+    """Over a new instance's settings. `on_one_node` gives each its machine."""
+    node = NodeSettings(host_name(), 1, 0)
+    base = Settings(
+        default_queue=DEFAULT_QUEUE,
+        queues={DEFAULT_QUEUE: QueueSettings()},
+        nodes={node.name: node},
+    )
+    return over(base, "default", paths, policies)
+
+
+def over(
+    base: Settings, base_label: str, paths: Sequence[str], policies: Sequence[str]
+) -> dict[str, Settings]:
+    """By label."""
+    found = {}
+    for path in dict.fromkeys(paths or [""]):
+        file = _open(path) if paths else None
+        for policy in policies or [""]:
+            layer = dict(file.layer) if file else {}
+            if policy:
+                layer["scheduling", "policy"] = policy
+            label = ", ".join(filter(None, (printable(path), policy))) or base_label
+            try:
+                found[label] = _overlaid(base, _tables(layer))
+            except SettingError as error:
+                raise (file.locate(error) if file else error) from None
+    return found
+
+
+def on_one_node(settings: Settings, processors: int) -> Settings:
+    queues = {name: replace(queue, nodes=()) for name, queue in settings.queues.items()}
+    node = NodeSettings("machine", processors, 0)
+    return replace(settings, queues=queues, nodes={node.name: node})
+
+
+def with_processors(settings: Settings, processors: int) -> Settings:
+    """Shared evenly among the nodes."""
+    each, left_over = divmod(processors, len(settings.nodes))
+    nodes = {
+        name: replace(node, cpus=each + (position < left_over))
+        for position, (name, node) in enumerate(settings.nodes.items())
+    }
+    return replace(settings, nodes=nodes)
+
+
+def _open(path: str) -> SettingsFile:
+    os.stat(path)  # A missing file would pass for an empty one.
+    return SettingsFile(path)
+
+
+def _tables(layer: Layer) -> Tables:
+    tree: Tables = defaultdict(dict)
+    for key, value in layer.items():
+        table = tree
+        for part in key[:-1]:
+            table = table.setdefault(part, {})
+        read = read_value(key, value)
+        table[key[-1]] = table.get(key[-1], {}) if read == {} else read
+    return tree
+
+
+def _overlaid(base: Settings, tree: Tables) -> Settings:
+    scheduling = POLICIES.get(tree["scheduling"].pop("policy", ""), base.scheduling)
+    queues, limits = dict(base.queues), dict(base.limits)
+    for name, table in tree["queues"].items():
+        queues[name] = replace(queues.get(name, QueueSettings()), **table)
+    for name, table in tree["limits"].items():
+        below = asdict(limits[name]) if name in limits else {}
+        overrides = below.get("overrides", {}) | table.get("overrides", {})
+        limits[name] = read_limit(name, below | table | {"overrides": overrides})
+    settings = replace(
+        base,
+        **tree["server"],
+        queues=queues,
+        limits=limits,
+        nodes=_nodes(base.nodes, tree["local"], tree["nodes"]),
+        scheduling=replace(scheduling, **tree["scheduling"]),
+        preemption=replace(base.preemption, **tree["preemption"]),
+    )
+    check_references(settings)
+    return settings
+
+
+def _nodes(base: dict[str, NodeSettings], local: Tables, tables: Tables) -> dict[str, NodeSettings]:
+    """A node that is added is like the first."""
+    names = [f"node{number + 1}" for number in range(local.get("nodes", 0))] or list(base)
+    sizes = {key: local[key] for key in ("cpus", "memory") if key in local}
+    gpus = {GPU: local["gpus"]} if "gpus" in local else {}
+    nodes = {}
+    for name in names:
+        node, table = base.get(name) or next(iter(base.values())), tables.get(name, {})
+        resources = node.resources | gpus | table.get("resources", {})
+        nodes[name] = replace(node, **sizes | table | {"name": name, "resources": resources})
+    return nodes
