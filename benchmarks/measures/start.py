@@ -15,20 +15,20 @@ from benchmarks.rows import Row, Target, median, slurms
 from benchmarks.system import System
 
 _ROUNDS = 21
-_SCRIPT = '#!/bin/bash\necho "$EPOCHREALTIME"\n'
+SCRIPT = '#!/bin/bash\necho "$EPOCHREALTIME"\n'
 
 
 def measure() -> Iterator[Row]:
-    script = workload.script(_SCRIPT)
+    script = workload.script(SCRIPT)
     ours, theirs = [], []
     with ExitStack() as stack:
         instance = stack.enter_context(Instance())
         peer = None if slurm.obstacle() else stack.enter_context(slurm.Slurm())
         for number in range(_ROUNDS):
             pause = 0.05 + 0.5 * number / _ROUNDS  # Taken twice in a round.
-            ours.append(_seconds_to_start(instance, script, pause))
+            ours.append(_after_a_pause(instance, script, pause))
             if peer:
-                theirs.append(_seconds_to_start(peer, script, pause))
+                theirs.append(_after_a_pause(peer, script, pause))
     yield Row(
         "From calling `sbatch` to the job's first instruction",
         "ms",
@@ -38,11 +38,16 @@ def measure() -> Iterator[Row]:
     )
 
 
-def _seconds_to_start(system: System, script: str, pause: float) -> float:
-    outputs = workload.Outputs(1)
+def _after_a_pause(system: System, script: str, pause: float) -> float:
     time.sleep(pause)
-    called = time.time()
-    system.run("sbatch", f"--output={outputs.paths[0]}", script)
-    outputs.await_all()
+    seconds = seconds_to_start(system, script)
     system.await_empty()
+    return seconds
+
+
+def seconds_to_start(system: System, *arguments: str) -> float:
+    outputs = workload.Outputs(1)
+    called = time.time()
+    system.run("sbatch", f"--output={outputs.paths[0]}", *arguments)
+    outputs.await_all()
     return float(Path(outputs.paths[0]).read_text()) - called
