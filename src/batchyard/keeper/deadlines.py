@@ -17,6 +17,8 @@ _TSTP, _FREEZE = int(signal.SIGTSTP), int(signal.SIGSTOP)
 
 
 class Deadlines:
+    """Each order is the method of its name. An agent of a later release may add values to one."""
+
     def __init__(self, first: int, time_limit: int | None, kill_delay: float, now: float) -> None:
         self.first = first
         """The job's first process, or zero once that has exited."""
@@ -39,14 +41,16 @@ class Deadlines:
             self._warn_at = now + _LINGER_SECONDS
             self._grace = min(self._grace, _LEFTOVER_GRACE_SECONDS)
 
-    def stop(self, now: float, phase: str, message: str, grace: float, warning: int | None) -> None:
+    def stop(
+        self, now: float, phase: str, message: str, grace: float, warning: int | None, *_: object
+    ) -> None:
         if self.first and self.phase == record.EXITED:
             self.phase, self.message, self._grace = phase, message, grace
             self._warning, self._warn_at, self._freeze_at = warning or _TERM, now, NEVER
         else:
             self._kill_at = min(self._kill_at, now + grace)
 
-    def suspend(self, now: float, suspended: bool, warning: int | None) -> None:
+    def suspend(self, now: float, suspended: bool, warning: int | None, *_: object) -> None:
         if not self.first or self.phase != record.EXITED:
             return
         if suspended and self._time_left is None:
@@ -59,7 +63,7 @@ class Deadlines:
             # Children first, or a parent might see them stopped and act on that.
             processes.send(_everyone()[::-1], _CONT)
 
-    def signal(self, _: float, number: int, script_only: bool) -> None:
+    def signal(self, now: float, number: int, script_only: bool, *_: object) -> None:
         processes.send([self.first] * bool(self.first) if script_only else _everyone(), number)
 
     def act(self, now: float) -> None:
