@@ -108,6 +108,8 @@ def holds_for(expression: Expression, facts: NodeFacts) -> bool:
 
 def describe(expression: Expression, nested: bool = False) -> str:
     if isinstance(expression, AllOf | AnyOf):
+        if not expression.terms:
+            return "true" if isinstance(expression, AllOf) else "false"
         word = " and " if isinstance(expression, AllOf) else " or "
         several = len(expression.terms) > 1
         text = word.join(describe(term, nested or several) for term in expression.terms)
