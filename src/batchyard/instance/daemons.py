@@ -49,7 +49,8 @@ def main(role: str, path: str, *names: str) -> None:
 
 def _forget_the_caller() -> None:
     """Its limits and signal mask would otherwise hold for as long as the daemons live."""
-    os.umask(0o077)
+    # Private files name their own modes. Under 077, compiled modules would be unreadable to others.
+    os.umask(0o022)
     rlimits.standardise()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -13,6 +13,7 @@ from batchyard.model import caps
 from batchyard.model.errors import RefusalError
 
 _LONGEST_HOME = 450  # SQLite opens no path over 512 bytes.
+_RELAY_MODULES = ("batchyard.protocol.frames", "batchyard.protocol.limits", "batchyard.relay")
 _LONGEST_SHEBANG = 127
 
 
@@ -52,15 +53,18 @@ def batchyard_command(shared: bool) -> list[str]:
 def write_commands(home: Home) -> None:
     os.makedirs(home.path, 0o700, exist_ok=True)
     os.makedirs(home.bin, 0o755, exist_ok=True)
+    os.makedirs(home.lib, 0o755, exist_ok=True)
+    relay = f"{home.lib}/relay.{sys.implementation.cache_tag}"
+    write_atomically(relay, interpreter.compiled(_RELAY_MODULES), 0o644)
     for name in command_names():
         if name == "batchyard":
             text = _shell_script(batchyard_command(home.is_shared))
         else:
-            text = _relay_script(interpreter.bare_source("batchyard.relay", name, home.path))
+            text = _relay_script(interpreter.loader_source(relay, name, home.path))
         write_atomically(f"{home.bin}/{name}", text, 0o755)
 
 
-def write_atomically(path: str, text: str, mode: int) -> None:
+def write_atomically(path: str, text: str | bytes, mode: int) -> None:
     """So that a command that is being called meanwhile is never half written."""
     content = os.fsencode(text)
     # Left alone if it is right, so that an instance can start on a disk that is full.
@@ -102,7 +106,7 @@ def _make_shared(home: Home) -> None:
             f"sharing {home.path} would let everyone reach {min(others)}; "
             "give the instance a directory of its own"
         )
-    for directory in (home.path, home.bin, home.etc):
+    for directory in (home.path, home.bin, home.etc, home.lib):
         make_public_directory(directory)
         os.chmod(directory, stat.S_IMODE(os.stat(directory).st_mode) | 0o055)
     open(home.shared_marker, "a").close()
