@@ -89,6 +89,9 @@ class Execution(Lifecycle):
         self._changes.stops.append(member)
         if requeue or member.state is not _RUNNING:
             self.scheduler.release(member, run, now, finished=False)
+            if member.state is not _RUNNING:
+                _end_suspension(run, now)
+            run.switched = now  # Fair share has now counted the time before.
             self.scheduler.book(self.jobs[member.job], member, run, now)
 
     def _switch(self, member: Member, state: State, reason: Reason, now: float) -> None:

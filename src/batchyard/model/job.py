@@ -109,7 +109,7 @@ class Run(Struct, array_like=True, gc=False):
     requeue: bool = False
     """It is stopping in order to be queued again."""
     switched: float | None = None
-    """When it was last suspended or resumed."""
+    """When it was last suspended, resumed or made to give way."""
     suspended_seconds: float = 0.0
     """Up to `switched`."""
 
