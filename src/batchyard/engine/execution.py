@@ -59,6 +59,8 @@ class Execution(Lifecycle):
             self._switch(decision.member, _RUNNING, _NO_REASON, now)
         elif decision.placement is not None:
             self._start(job, decision, now)
+        else:
+            self.scheduler.keep_room_for(decision)
         self._settle(now)
 
     def _start(self, job: Job, decision: Decision, now: float) -> None:

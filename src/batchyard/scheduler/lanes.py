@@ -86,6 +86,7 @@ class Lane:
         "kind",
         "members",
         "party",
+        "preemptor",
         "promised",
         "resumes",
         "size_delay",
@@ -99,6 +100,8 @@ class Lane:
         self.charges = charges
         self.resumes = resumes
         """Its one member is suspended, and wants its CPUs back."""
+        self.preemptor: Member | None = None
+        """The member for which others are being requeued. It goes first, or they could return."""
         self.size_delay = 0.0
         """How far its head is moved back for its size, as predicted when it became the head."""
         self.entry: Entry | None = None

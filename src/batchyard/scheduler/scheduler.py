@@ -109,10 +109,19 @@ class Scheduler:
         if member is not decision.member and lane.entry:  # The rest of the array is still the head.
             lane.promised = ()
             self._board.wake(lane.entry)
+        if lane.preemptor is decision.member:
+            lane.preemptor = None
+            if lane.members:
+                self.waiting.rank(lane)
         if self.fair_share.update(lane.party, now):
             self.waiting.rank_all_of(lane.party)
         self._board.narrow()
         return tuple([self._share(*each) for each in placement])
+
+    def keep_room_for(self, decision: Decision) -> None:
+        """Its victims are on their way back to the queue, where they might rank before it."""
+        decision.lane.preemptor = decision.member
+        self.waiting.rank(decision.lane)
 
     def book(self, job: Job, member: Member, run: Run, now: float) -> None:
         """Take on a member that already runs or is suspended, as its record describes it."""
