@@ -323,6 +323,8 @@ class Scheduler:
         for counter, amount in charges:
             counter.holders[member] = amount
             self._rank_by_soft_limit(counter)
+        if charges:
+            self._wake_for_charges(charges)
         if self.preemptor.enabled:
             self.preemptor.note(booking)
             self._may_preempt = True
@@ -341,6 +343,16 @@ class Scheduler:
         lane = Lane(kind, original.party, charges, resumes=True)
         self.waiting.open(member, lane)
         self.waiting.add(lane, member)
+
+    def _wake_for_charges(self, charges: Charges) -> None:
+        """Using more of a limit can put off the lane that others were waiting behind."""
+        for counter, _ in charges:
+            first = counters.first_in_need(counter, self._board)
+            if first and first[1] > counter.left > 0:
+                self._board.wake_pool(counter)
+        for line in self.waiting.lines:
+            if line.depth == 0 and line.entries and not self._deserves_promise(line.entries[0][-1]):
+                self.waiting.wake(line.entries[0])
 
     def _rank_by_soft_limit(self, counter: Counter) -> None:
         for lane in self.waiting.soft_lanes.get(counter, ()):
