@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from batchyard.model.quantities import format_duration, format_size
-from batchyard.model.request import GPU, Chunk, Demand
+from batchyard.engine.wording import roughly
+from batchyard.model.request import GPU, Chunk, Demand, Spread
 from batchyard.model.text import counted
 from batchyard.scheduler.lanes import HORIZON_SECONDS
 
@@ -45,7 +45,7 @@ def _time_knob(demand: Demand) -> _Knob:
         lambda seconds: (
             "a time limit"
             if seconds > HORIZON_SECONDS / 2
-            else f"a time limit of {format_duration(seconds)} or less"
+            else f"a time limit of {roughly(seconds, up=False)} or less"
         ),
     )
 
@@ -62,14 +62,17 @@ def _size_knobs(demand: Demand) -> Iterator[_Knob]:
     ) -> tuple[tuple[str, int], ...]:
         return tuple((dict(pairs) | {name: n}).items())
 
-    def memory(mebibytes: int) -> str:
-        return f"{format_size(mebibytes * _MEBIBYTE)} of memory"
+    def size(mebibytes: int) -> str:
+        # Never rounded up, or the request that is advised would not fit.
+        tenths = mebibytes * 10 // 1024
+        return f"{tenths / 10:.1f}".removesuffix(".0") + "G" if tenths >= 10 else f"{mebibytes}M"
 
-    each = "" if shape.chunk_count == 1 else " in each chunk"
+    piece = "node" if shape.spread is Spread.SCATTER else "chunk"
+    each = "" if shape.chunk_count == 1 else f" per {piece}"
     yield (
         chunk.count,
         lambda n: with_chunk(replace(chunk, count=n)),
-        lambda n: f"{counted(n, 'chunk')} in place of {chunk.count}",
+        lambda n: f"{counted(n, piece)} in place of {chunk.count}",
     )
     yield (
         chunk.cpus,
@@ -79,12 +82,12 @@ def _size_knobs(demand: Demand) -> Iterator[_Knob]:
     yield (
         chunk.memory // _MEBIBYTE,
         lambda n: with_chunk(replace(chunk, memory=n * _MEBIBYTE)),
-        lambda n: memory(n) + each,
+        lambda n: f"{size(n)} of memory{each}",
     )
     yield (
         shape.memory_per_node // _MEBIBYTE,
         lambda n: replace(demand, shape=replace(shape, memory_per_node=n * _MEBIBYTE)),
-        memory,
+        lambda n: f"{size(n)} of memory",
     )
     yield (
         dict(chunk.resources).get(GPU, 0),

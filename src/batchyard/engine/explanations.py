@@ -1,18 +1,27 @@
 """Why a member waits, or ended as it did, in one sentence."""
 
+from collections import ChainMap
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from batchyard.engine.competition import Competition
+from batchyard.engine.dependencies import Dependencies
 from batchyard.engine.engine import Engine
+from batchyard.engine.shortage import CPUS, holders
+from batchyard.engine.wording import listed, roughly
+from batchyard.model.endings import describe_ending
 from batchyard.model.expressions import After, describe, leaves
 from batchyard.model.job import WAITING, Job, Member, Owner, Reason, State
 from batchyard.model.quantities import format_duration
 from batchyard.model.request import Demand, Hold
+from batchyard.model.settings import Excess
+from batchyard.model.text import counted
 from batchyard.model.views import Explanation
 from batchyard.scheduler.forecast import Forecast
 from batchyard.scheduler.limits import Counter
 
-_QUEUED, _NO_REASON = State.QUEUED, Reason.NONE
+_QUEUED, _NO_REASON, _LIMIT = State.QUEUED, Reason.NONE, Reason.LIMIT
 
 
 class Explainer:
@@ -22,20 +31,19 @@ class Explainer:
         self._engine = engine
         self._scheduler = engine.scheduler
         self._now = now
-        self._reasons: dict[tuple[Demand, Owner], Reason] = {}
+        self._obstacles: dict[tuple[Demand, Owner], Reason | Counter] = {}
         engine.scheduler.take_node_changes()
 
     def estimates(self) -> dict[Member, float]:
         return Forecast(self._scheduler, self._now).starts()
 
     def with_reasons(self, job: Job, estimates: dict[Member, float] | None = None) -> Job:
-        """A copy in which the members that wait in a lane carry the scheduler's reason."""
+        """A copy in which the members that wait in a lane carry the scheduler's reason.
+
+        The message of one that waits for a limit on running members is `limit NAME`.
+        """
         members = [
-            replace(
-                member,
-                reason=self._reason(member.demand, job.owner),
-                estimated_start=estimates.get(member) if estimates else None,
-            )
+            self._with_reason(member, job.owner, estimates.get(member) if estimates else None)
             if member.reason is _NO_REASON and member.state is _QUEUED
             else member
             for member in job.members
@@ -43,103 +51,132 @@ class Explainer:
         return replace(job, members=members)
 
     def explain(self, job: Job) -> Explanation:
-        """About the first listed member that waits, else about the job."""
+        """About the first listed member that waits or is suspended, else about the job."""
         member = next((member for member in job.members if member.state in WAITING), None)
+        if member is not None:
+            live = self._engine.jobs[job.id].member(member.index) or member
+            return self._explain_waiting(job, live, job.label(member), is_submitted=True)
+        member = next((member for member in job.members if member.state is State.SUSPENDED), None)
         if member is None and len(job.members) != 1:
-            tally = ", ".join(f"{count} {state}" for state, count in job.counts.items())
-            message = f"No member of job {job.id} is waiting: {tally}."
-            return Explanation(str(job.id), job.state, _NO_REASON, message)
-        if member is None:
-            member = job.members[0]
-            label = job.label(member)
-            return Explanation(
-                label, member.state, member.reason, f"Job {label} {self._story(member)}."
-            )
-        label, live = job.label(member), self._engine.jobs[job.id].member(member.index) or member
-        return self._explain_waiting(job, live, label, f"Job {label}", is_submitted=True)
+            tally = ", ".join(f"{n:,} {state}" for state, n in (+job.counts).items())
+            story = describe_ending(job.state, None, "", tally)
+            if job.ended is None:
+                story = f"has no member waiting ({tally})"
+            return Explanation(str(job.id), job.state, _NO_REASON, f"Job {job.id} {story}.")
+        member = member or job.members[0]
+        label, (story, blocking) = job.label(member), self._story(member)
+        return Explanation(label, member.state, member.reason, f"Job {label} {story}.", blocking)
 
-    def foresee(self, job: Job) -> Explanation:
-        """About the first member of a job that `Engine.prepare` made."""
+    def foresee(self, job: Job, past: Mapping[int, Job]) -> Explanation:
+        """About the first member of a job that `Engine.prepare` made, with the same `past`."""
         member = job.members[0]
-        if member.holds:
+        conditions = member.conditions
+        verdict: bool | None = True
+        if conditions.dependency:
+            trial = Dependencies(ChainMap({job.id: job}, self._engine.jobs))
+            trial.watch(job, 0, conditions.dependency, past)
+            verdict = trial.verdict((job.id, 0))
+        if verdict is False:
+            member.reason = Reason.DEPENDENCY_FAILED
+        elif member.holds:
             member.state, member.reason = State.HELD, Reason.HELD
-        elif member.conditions.dependency:
+        elif verdict is None:
             member.reason = Reason.DEPENDENCY
-        elif (member.conditions.start_after or 0) > self._now:
+        elif (conditions.start_after or 0) > self._now:
             member.reason = Reason.START_TIME
-        return self._explain_waiting(
-            job, member, "", "If submitted now, the job", is_submitted=False
-        )
+        elif self._full_intake(job, member):
+            member.reason = _LIMIT
+        return self._explain_waiting(job, member, str(job.id), is_submitted=False)
 
     def _explain_waiting(
-        self, job: Job, member: Member, label: str, subject: str, is_submitted: bool
+        self, job: Job, member: Member, label: str, is_submitted: bool
     ) -> Explanation:
-        reason, start = member.reason, None
+        subject = f"Job {label}" if is_submitted else "The job"
+        if member.reruns and member.message:
+            subject += f" was {member.message}, and"
+        reason = member.reason
         if reason is _NO_REASON:
             competition = Competition(self._scheduler, job, member, is_submitted, self._now)
             reason = competition.reason
             if competition.is_in_the_order:
                 text, blocking, start = competition.account()
-                return Explanation(
-                    label, member.state, reason, f"{subject} {text}.", blocking, start
-                )
-        if reason is Reason.START_TIME:
-            start = member.conditions.start_after
-        message = f"{subject} {self._condition(job, member, reason)}."
-        return Explanation(label, member.state, reason, message, self._awaited(member), start)
+                message = f"{subject} {text}."
+                return Explanation(label, member.state, reason, message, blocking, start)
+        start = member.conditions.start_after if reason is Reason.START_TIME else None
+        message = f"{subject} {self._condition(job, member, reason, is_submitted)}."
+        blocking = self._awaited(member) if reason is Reason.DEPENDENCY else ()
+        return Explanation(label, member.state, reason, message, blocking, start)
 
-    def _reason(self, demand: Demand, owner: Owner) -> Reason:
-        if (reason := self._reasons.get((demand, owner))) is None:
-            lane = self._scheduler.waiting.lanes[demand, owner]
-            obstacle = self._scheduler.obstacle(lane, lane.entry, self._now)
-            reason = Reason.LIMIT if isinstance(obstacle, Counter) else obstacle
-            self._reasons[demand, owner] = reason
-        return reason
+    def _with_reason(self, member: Member, owner: Owner, start: float | None) -> Member:
+        key = member.demand, owner
+        if (obstacle := self._obstacles.get(key)) is None:
+            lane = self._scheduler.waiting.lanes[key]
+            obstacle = self._obstacles[key] = self._scheduler.obstacle(lane, lane.entry, self._now)
+        if isinstance(obstacle, Counter):
+            message = f"limit {obstacle.name}"
+            return replace(member, reason=_LIMIT, message=message, estimated_start=start)
+        return replace(member, reason=obstacle, estimated_start=start)
 
-    def _story(self, member: Member) -> str:
-        if (run := member.run) and member.ended is None:
-            nodes = ", ".join(share.node for share in run.shares)
-            if run.requeue:
-                return f"was {member.message}, and returns to the queue once it has stopped"
-            if run.stopping:
-                return f"was cancelled, and its processes on {nodes} are being stopped"
-            if member.state is State.SUSPENDED:
-                return f"was {member.message}, and goes on when its CPUs on {nodes} are free"
-            return f"has been running on {nodes} for {format_duration(member.elapsed(self._now))}"
-        status = "" if member.status is None else f" with status {member.status}"
-        cause = f": {member.message}" if member.message else ""
-        return f"has ended ({member.state.replace('_', ' ')}){status}{cause}"
+    def _story(self, member: Member) -> tuple[str, tuple[int, ...]]:
+        run = member.run
+        if run is None or member.ended is not None:
+            return describe_ending(member.state, run, member.message), ()
+        names = [share.node for share in run.shares]
+        nodes = listed(names)
+        if run.requeue:
+            return f"was {member.message}, and returns to the queue once it has stopped", ()
+        if run.stopping:
+            return f"was cancelled, and its processes on {nodes} are being stopped", ()
+        if member.state is State.SUSPENDED:
+            users = holders(self._scheduler.profile, self._scheduler.cluster.named(names), [CPUS])
+            story = f"was {member.message}, and is suspended until its CPUs on {nodes} are free"
+            return story, users
+        return f"has been running on {nodes} for {format_duration(member.elapsed(self._now))}", ()
 
-    def _condition(self, job: Job, member: Member, reason: Reason) -> str:
+    def _condition(self, job: Job, member: Member, reason: Reason, is_submitted: bool) -> str:
+        waits, can = ("waits", "can") if is_submitted else ("would wait", "could")
         dependency = member.conditions.dependency
         awaited = describe(dependency)[:400] if dependency else ""
         match reason:
             case Reason.HELD if member.holds & Hold.SYSTEM:
-                return "is under a system hold, which an operator must release"
+                return f"{waits} under a system hold, which only an operator can release"
             case Reason.HELD:
-                return f"is held; `batchyard release {job.id}` lets it start"
+                release = f"`batchyard release {job.id}`" if is_submitted else "it is released"
+                return f"{'is' if is_submitted else 'would be'} held until {release}"
             case Reason.DEPENDENCY:
-                return f"waits until {awaited}"
+                return f"{waits} until {awaited}"
             case Reason.DEPENDENCY_FAILED:
-                return f"waits until {awaited}, which can no longer happen; cancel it"
+                remedy = f"; `batchyard cancel {job.id}` removes it" * is_submitted
+                cause = f"it {waits} until {awaited}, which can no longer happen"
+                return f"{can} never start: {cause}{remedy}"
             case Reason.START_TIME:
-                delay = format_duration((member.conditions.start_after or 0) - self._now)
-                return f"asked not to start for another {delay}"
-            case Reason.ARRAY_LIMIT if job.array:
-                return f"waits because its array may run only {job.array.max_running} at a time"
+                delay = roughly((member.conditions.start_after or 0) - self._now)
+                return f"{waits} for the start time that it asked for, which is {delay} away"
+            case Reason.ARRAY_LIMIT if job.array and job.array.max_running:
+                most = counted(job.array.max_running, "member")
+                return f"{waits} because its array may run only {most} at a time"
             case Reason.LIMIT:
-                limit = self._engine.intake.holder_of[member]
-                allowed = limit.spell(limit.max)
-                return f"is held back by limit {limit.name}, which lets {allowed} compete at a time"
+                limit = self._engine.intake.holder_of.get(member) or self._full_intake(job, member)
+                assert limit
+                rule = f"lets only {limit.spell(limit.max)} stand in line at a time"
+                return f"{waits} for limit {limit.name}, which {rule}"
             case Reason.QUEUE_STOPPED:
-                return f"waits because queue {member.demand.queue} is stopped"
+                return f"{waits} because queue {member.demand.queue} is stopped"
             case Reason.NEVER_FITS:
-                return f"can never run: {self._scheduler.why_never(member.demand)}"
-        down = [name for name in self._engine.settings.nodes if name not in self._engine.nodes_up]
-        return f"needs a node that is down ({', '.join(down[:10])}); try `batchyard up`"
+                return f"{can} never run: {self._scheduler.why_never(member.demand)}"
+        cluster, need = self._scheduler.cluster, self._scheduler.waiting.kind(member.demand).need
+        down = [node.name for node in cluster.each(need.nodes & ~cluster.up)]
+        verb = "is" if len(down) == 1 else "are"
+        return f"{waits} because {listed(down)} {verb} down; try `batchyard up`"
+
+    def _full_intake(self, job: Job, member: Member) -> Counter | None:
+        """A limit on waiting members that has no room for this one."""
+        charges = self._scheduler.waiting.limits.charges(member.demand, job.owner, False)
+        full = (each for each, n in charges if each.rule.excess is Excess.WAIT and n > each.left)
+        return next(full, None)
 
     def _awaited(self, member: Member) -> tuple[int, ...]:
         dependency = member.conditions.dependency
         terms = leaves(dependency) if dependency else ()
-        named = {leaf.job for leaf in terms if isinstance(leaf, After)}
-        return tuple(sorted(job for job in named if job in self._engine.jobs))
+        jobs = {leaf.job for leaf in terms if isinstance(leaf, After)}
+        return tuple(sorted(job for job in jobs if job in self._engine.jobs))
