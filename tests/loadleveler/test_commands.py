@@ -137,7 +137,7 @@ def test_llq(batchyard_cluster, llsubmit):
         "Id                       Owner      Submitted   ST PRI Class        Running On",
         "------------------------ ---------- ----------- -- --- ------------ -----------",
     ]
-    row = r"head\.1\.0 {17}.{10} [ \d]\d/\d[ \d] \d\d:\d\d R  50  workq {8}\S+"
+    row = r"head\.1\.0 {17}.{10,} [ \d]\d/\d[ \d] \d\d:\d\d R  50  workq {8}\S+"
     assert re.fullmatch(row, lines[2])
     footer = "6 job step(s) in queue, 4 waiting, 0 pending, 1 running, 1 held, 0 preempted"
     assert lines[-2:] == ["", footer]

@@ -82,6 +82,7 @@ def test_layouts_are_those_of_openpbs(pbs, samples, tmp_path):
     ):
         # `depend` on the first job is the mirror entry of the third job's.
         assert theirs.keys() - ours.keys() <= {"session_id", "resources_used.vmem", "depend"}
+        ours.pop("estimated.start_time", None)  # OpenPBS has it only with strict ordering.
         assert list(ours) == [name for name in theirs if name in ours]
         for name in filter(re.compile(alike).fullmatch, theirs):
             assert ours[name] == theirs[name], name

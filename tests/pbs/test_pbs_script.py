@@ -103,6 +103,7 @@ def test_process_limits(translate):
         ("-W depend=before:1", 2, "not supported"),
         ("-W depnd=afterok:1", 154, "did you mean depend?"),
         ("-W stagein=a@b:c", 2, "not supported"),
+        ("-r maybe", 2, "y or n"),
         ("-I", 2, "not supported"),
         ("-u bob", 175, "who submits it"),
         ("-v list=a,b", 1, "inner quotes"),

@@ -167,8 +167,16 @@ def test_directives_end_at_the_first_command_and_ignore_line_endings():
     assert untidy.steps == clean.steps
 
 
+def test_nice_licenses_and_requeue():
+    assert [step(f"--nice{value}").demand.priority for value in ("", "=7", "=-7")] == [-100, -7, 7]
+    assert step("-L b:2,a@db,b,c:0").demand.tokens == (("a", 1), ("b", 3))
+    assert step("-c1").rerun is None
+    assert step("--requeue --no-requeue --requeue").rerun is True
+    assert step("--requeue", SBATCH_NO_REQUEUE="1").rerun is False
+
+
 def test_options_without_effect_are_noted():
-    program = step("--mail-type=END,FAIL --signal B:USR2@30 --nice --no-requeue -q high").program
+    program = step("--mail-type=END,FAIL --signal B:USR2@30 --no-kill --contiguous -q high").program
     assert len(program.notes) == 5
     assert program.notes[0].startswith("job.sh:2: --mail-type")
     assert program.attributes["qos"] == "high"
@@ -198,6 +206,9 @@ def test_options_without_effect_are_noted():
         pytest.param("-C " + "(" * 9999, "over the limit", id="deep"),
         ("-x n[1-999999999]", "over the limit"),
         ("--signal=USR9@3", "did you mean USR"),
+        ("--nice=high", "not a whole number"),
+        ("-L a:b", "not a whole number"),
+        ("-L a,,b", "NAME[:COUNT]"),
         ("--reservation=r", "not supported"),
         ("hetjob", "not supported"),
         ("-J 'open", "never closed"),

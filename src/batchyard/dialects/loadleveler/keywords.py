@@ -83,6 +83,8 @@ KEYWORDS: dict[str, Keyword] = {
     "dependency": Keyword(parse_dependency),
     "requirements": Keyword(parse_requirement),
     "hold": Keyword(_choice("user", "system", "usersys")),
+    "restart": Keyword(_YES_OR_NO),
+    "user_priority": Keyword(_plain(values.parse_priority)),
     "startdate": Keyword(lambda text, context: values.parse_start_date(text, context.origin)),
     "checkpoint": Keyword(
         _choice("no", unsupported=("yes", "interval", "user_initiated", "system_initiated"))
@@ -105,9 +107,7 @@ KEYWORDS: dict[str, Keyword] = {
     "notification": Keyword(_choice("always", "error", "start", "never", "complete"), _NO_MAIL),
     "notify_user": Keyword(_TEXT, _NO_MAIL),
     "preferences": Keyword(parse_requirement, "any node that meets the requirements is used"),
-    "restart": Keyword(_YES_OR_NO, "a step is never run again"),
     "restart_from_ckpt": Keyword(_YES_OR_NO, "there are no checkpoints"),
-    "user_priority": Keyword(_plain(values.parse_priority), "a user's jobs keep their order"),
     "group": Keyword(_NAME, "there are no LoadLeveler groups"),
     "image_size": Keyword(
         _plain(lambda text: values.parse_size(text, "kb")), "it does not restrict placement"

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.loadleveler.command_line import CommandLine, parse_ids
-from batchyard.dialects.loadleveler.long_listing import DEFAULT_PRIORITY, long_listing
+from batchyard.dialects.loadleveler.long_listing import long_listing
 from batchyard.dialects.loadleveler.states import state_of
+from batchyard.dialects.loadleveler.values import format_priority
 from batchyard.dialects.options import Option, Takes
 from batchyard.model import indices
 from batchyard.model.errors import RefusalError
@@ -83,10 +84,10 @@ class _Listing:
             if minute != job.submitted // 60:
                 minute, time = job.submitted // 60, self._caller.origin.local_time(job.submitted)
                 submitted = f"{time.month:2}/{time.day:<2} {time:%H:%M}"
-            state = state_of(member)
+            state, priority = state_of(member), format_priority(member.demand.priority)
             node = member.run.shares[0].node if member.run and member.ended is None else ""
             rest = (
-                f"{job.owner.user:10} {submitted} {state.code:2} {DEFAULT_PRIORITY:3} "
+                f"{job.owner.user:10} {submitted} {state.code:2} {priority:3} "
                 f"{member.demand.queue:12} {node}"
             ).rstrip()
             for number in numbers:

@@ -6,14 +6,13 @@ from batchyard.dialects.loadleveler.placement import PARALLEL_TYPES
 from batchyard.dialects.loadleveler.program import command_of
 from batchyard.dialects.loadleveler.states import state_of
 from batchyard.dialects.loadleveler.substitution import filled_label
+from batchyard.dialects.loadleveler.values import format_priority
 from batchyard.dialects.origin import Origin
 from batchyard.model import templates
 from batchyard.model.expressions import describe
 from batchyard.model.job import Job, Member
 from batchyard.model.request import Program
 from batchyard.model.text import printable
-
-DEFAULT_PRIORITY = "50"
 
 
 def long_listing(
@@ -39,9 +38,9 @@ def long_listing(
         "Dispatch Time": date(run.started if run else None),
         "Completion Date": date(member.ended),
         "Completion Code": _wait_status(member),
-        "User Priority": attributes.get("user_priority", DEFAULT_PRIORITY),
+        "User Priority": format_priority(demand.priority),
         "Notifications": attributes.get("notification", "").capitalize(),
-        "Restart": attributes.get("restart", ""),
+        "Restart": "no" if member.conditions.rerun is False else "yes",
         "Hold Job Until": date(member.conditions.start_after),
         **_files(program, lambda template: templates.readable(templates.fill(template, values))),
         "Dependency": describe(dependency) if dependency else "",

@@ -19,7 +19,7 @@ from batchyard.model.request import Demand, Hold, JobRequest, ProcessLimit, Step
 from batchyard.model.text import printable, to_bytes
 
 _HOLDS = {"user": Hold.USER, "system": Hold.SYSTEM, "usersys": Hold.USER | Hold.SYSTEM}
-_RECORDED = ("job_type", "group", "notification", "restart", "user_priority")
+_RECORDED = ("job_type", "group", "notification")
 
 
 class CommandFile(Struct, frozen=True):
@@ -95,12 +95,19 @@ class _Translation:
         )
         return Step(
             replace(program, variables={to_bytes(name): to_bytes(late[name]) for name in late}),
-            Demand(shape, step.get("class", ""), wall_clock.hard, step.get("account_no", "")),
+            Demand(
+                shape,
+                step.get("class", ""),
+                wall_clock.hard,
+                step.get("account_no", ""),
+                step.get("user_priority", 0),
+            ),
             self._environments.packed(environment, assigned),
             step.name,
             _HOLDS.get(step.get("hold"), Hold.NONE),
             step.get("startdate"),
             step.get("dependency"),
+            rerun={"yes": True, "no": False}.get(step.get("restart")),
         )
 
     def _attributes(

@@ -28,6 +28,8 @@ _HELD_BY = {
 }
 _RUNNING = StepState("R", "Running", "running")
 _BEING_REMOVED = StepState("RP", "Remove Pending", "pending")
+_PREEMPTED = StepState("E", "Preempted", "preempted")
+_BEING_VACATED = StepState("VP", "Vacate Pending", "pending")
 _COMPLETED = StepState("C", "Completed")
 _REMOVED = StepState("RM", "Removed")
 _ENDED_AS = {
@@ -42,5 +44,7 @@ def state_of(member: Member) -> StepState:
     if member.ended is not None:
         return _ENDED_AS.get(member.state, _REMOVED)
     if member.run is not None:
-        return _BEING_REMOVED if member.run.stopping else _RUNNING
+        if member.run.stopping:
+            return _BEING_VACATED if member.run.requeue else _BEING_REMOVED
+        return _PREEMPTED if member.state is State.SUSPENDED else _RUNNING
     return _HELD_BY.get(member.holds) or _WAITING_FOR.get(member.reason, _IDLE)

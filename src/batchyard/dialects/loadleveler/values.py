@@ -11,6 +11,7 @@ from batchyard.model.quantities import parse_count
 
 _DECIMAL = r"([0-9]{1,20})(?:\.([0-9]{0,20}))?"
 _PREFIXES = ("", "k", "m", "g", "t", "p", "e")
+_USUAL_PRIORITY = 50
 _UNIT_BYTES = {"b": 1, "w": 4}
 
 
@@ -39,10 +40,15 @@ def parse_step_name(text: str) -> str:
 
 
 def parse_priority(text: str) -> int:
+    """As `Demand.priority`, where the usual one is 0."""
     priority = parse_count(text)
     if priority > 100:
         raise RefusalError(f"{priority} is not between 0 and 100")
-    return priority
+    return priority - _USUAL_PRIORITY
+
+
+def format_priority(priority: int) -> str:
+    return str(min(max(priority + _USUAL_PRIORITY, 0), 100))
 
 
 def parse_time(text: str) -> int:

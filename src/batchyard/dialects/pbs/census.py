@@ -22,11 +22,12 @@ class Census:
         self.assigned += other.assigned
 
     def count(self, state: str, member: Member | None) -> None:
-        self.states[state] += 1
+        # PBS has no count of suspended jobs, and its server keeps them in the running state.
+        self.states["R" if state == "S" else state] += 1
         if member and member.run:
             self.assigned["nodect"] += member.demand.shape.chunk_count
             for share in member.run.shares:
-                self.assigned.update(mem=share.memory, ncpus=share.cpus)
+                self.assigned.update(mem=share.memory, ncpus=share.cpus * (state != "S"))
 
     @property
     def state_count(self) -> str:

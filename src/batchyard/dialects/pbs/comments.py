@@ -45,6 +45,8 @@ async def comment_of(entry: Entry, api: Api, origin: Origin) -> str:
         if member is None:
             return _NEVER_STARTED.get(job.state, "")
     cause = f": {member.message}" if member.message else ""
+    if member.state is State.SUSPENDED:
+        return f"Job suspended{cause}"
     if member.run is not None:
         when, where = (
             _moment(member.run.started, origin),
@@ -58,6 +60,9 @@ async def comment_of(entry: Entry, api: Api, origin: Origin) -> str:
         with suppress(RefusalError):  # It has gone since the listing began.
             why = await api.why(Reference(job.id, () if index is None else indices.single(index)))
             return _NEVER + why.message.rpartition("can never run: ")[2]
+    if member.reason is Reason.LIMIT:
+        limit = member.message if member.message.startswith("limit ") else "limit on queued jobs"
+        return f"Not Running: would exceed {limit}"
     return _WAITING.get(member.reason, "")
 
 

@@ -13,7 +13,7 @@ A plain tuple, since a listing makes one for every job.
 """
 
 _WAITING_LETTERS = {Reason.DEPENDENCY: "H", Reason.DEPENDENCY_FAILED: "H", Reason.START_TIME: "W"}
-_QUEUED, _HELD = State.QUEUED, State.HELD
+_QUEUED, _HELD, _SUSPENDED = State.QUEUED, State.HELD, State.SUSPENDED
 LAUNCH_FAILED, LOST = -1, -4
 _SIGNAL_BASE, _TERMINATED = 256, 271
 _KILLED = {State.TIMEOUT: -29, State.OUT_OF_MEMORY: -27, State.LOST: LOST}
@@ -49,8 +49,19 @@ def letter(job: Job, member: Member) -> str:
     if state is _HELD:
         return "H"
     if member.ended is None:
-        return "E" if member.run and member.run.stopping else "R"
+        # Programs take E for the end, so a job on its way back to the queue stays R.
+        if member.run and member.run.stopping and not member.run.requeue:
+            return "E"
+        return "S" if state is _SUSPENDED else "R"
     return "X" if job.ended is None else "F"
+
+
+def estimated_start(entry: Entry) -> float | None:
+    """Of several indices that wait together, only the first has one."""
+    job, member, index, _ = entry
+    if member is None:
+        return next(filter(None, (each.estimated_start for each in job.members)), None)
+    return member.estimated_start if not member.group or index == member.group[0][0] else None
 
 
 def exit_status(job: Job, member: Member | None) -> int | None:

@@ -55,6 +55,7 @@ _BY_CODE = {
     Code.UNKNOWN_QUEUE: UNKNOWN_QUEUE,
     Code.QUEUE_DISABLED: Wording("Queue is not enabled", 15021),
     Code.OVER_QUEUE_LIMIT: VIOLATES_LIMITS,
+    Code.OVER_LIMIT: Wording("Maximum number of jobs already in queue", 15142),
     Code.NEVER_FITS: VIOLATES_LIMITS,
     Code.BAD_DEPENDENCY: ILLEGAL_VALUE,
 }

@@ -5,7 +5,7 @@ import posixpath
 from batchyard.dialects.origin import Origin
 from batchyard.dialects.pbs import DIALECT, placement
 from batchyard.dialects.pbs.dependencies import describe_dependency
-from batchyard.dialects.pbs.entries import Entry, exit_status
+from batchyard.dialects.pbs.entries import Entry, estimated_start, exit_status, letter
 from batchyard.dialects.pbs.long_form import Attributes
 from batchyard.dialects.pbs.names import WHOLE_ARRAY, job_id
 from batchyard.dialects.pbs.outputs import ARRAY_INDEX
@@ -21,15 +21,14 @@ depend Error_Path exec_host exec_vnode Execution_Time group_list Hold_Types Join
 Mail_Points Mail_Users mtime Output_Path Priority qtime Rerunable Resource_List stime obittime
 Shell_Path_List jobdir substate Variable_List comment etime run_count Exit_status Submit_arguments
 array array_id array_index array_state_count array_indices_submitted array_indices_remaining
-max_run_subjobs history_timestamp project Submit_Host""".split()  # noqa: SIM905
+max_run_subjobs estimated history_timestamp project Submit_Host""".split()  # noqa: SIM905
 _DEFAULTS = {
     "Checkpoint": "u",
     "Keep_Files": "n",
     "Mail_Points": "a",
-    "Rerunable": "True",
     "project": "_pbs_project_default",
 }
-_SUBSTATES = {"Q": 10, "H": 20, "W": 30, "R": 42, "E": 51, "B": 70}
+_SUBSTATES = {"Q": 10, "H": 20, "W": 30, "R": 42, "S": 45, "E": 51, "B": 70}
 _ENDED_SUBSTATES = {State.COMPLETED: 92, State.NOT_RUN: 92, State.CANCELLED: 91}
 _DEPENDENCY_SUBSTATE, _FAILED_SUBSTATE = 22, 93
 _RESOURCE = "Resource_List."
@@ -55,7 +54,8 @@ def job_attributes(
         "server": server,
         "Account_Name": demand.account or None,
         "Hold_Types": _hold_types(subject),
-        "Priority": int(own.get("Priority", 0)),
+        "Priority": demand.priority,
+        "Rerunable": str(not (subject and subject.conditions.rerun is False)),
         "Resource_List": _resource_list(demand, own),
         "substate": _substate(job, member, subject, state),
         "comment": comment or None,
@@ -79,8 +79,9 @@ def job_attributes(
             "exec_host": placement.exec_host(demand.shape, member.run),
             "exec_vnode": placement.exec_vnode(demand.shape, member.run),
             "jobdir": templates.readable(templates.fill(program.directory, values)),
-            "run_count": max(member.run.attempt, 1),
         }
+    if member:
+        found["run_count"] = member.reruns + bool(member.run) or None
     found |= _times(entry, subject, origin)
     return {name: value for name in _ORDER if (value := found.get(name)) is not None}
 
@@ -102,6 +103,8 @@ def _times(entry: Entry, subject: Member | None, origin: Origin) -> _Found:
         "obittime": ended if started else None,
     }
     found: _Found = {name: origin.local_time(at).ctime() for name, at in moments.items() if at}
+    if start := estimated_start(entry):
+        found["estimated"] = {"start_time": origin.local_time(start).ctime()}
     found["history_timestamp"] = int(ended) if ended else None
     return found
 
@@ -113,7 +116,7 @@ def _resource_list(demand: Demand, own: dict[str, str]) -> dict[str, str | int]:
         "place": placement.place(shape),
     }
     listed |= {key.removeprefix(_RESOURCE): own[key] for key in own if key.startswith(_RESOURCE)}
-    listed |= {"ncpus": shape.cpus, "nodect": shape.chunk_count}
+    listed |= {**dict(demand.tokens), "ncpus": shape.cpus, "nodect": shape.chunk_count}
     if shape.memory:
         listed["mem"] = format_size(shape.memory)
     if shape.tasks != shape.chunk_count:
@@ -156,13 +159,14 @@ def _array(job: Job, index: int | None, server: str) -> _Found:
     if index is not None:
         return {"array_id": job_id(job.id, server, WHOLE_ARRAY), "array_index": index}
     waiting = tuple(sorted(span for m in job.members if m.state in WAITING for span in m.indices))
-    exiting = sum(1 for m in job.members if m.ended is None and m.run and m.run.stopping)
+    exiting = sum(letter(job, member) == "E" for member in job.members)
     counts = job.counts
     expired = sum(count for state, count in counts.items() if state not in UNFINISHED)
+    running = counts[State.RUNNING] + counts[State.SUSPENDED] - exiting
     return {
         "array": "True",
         "array_state_count": f"Queued:{indices.count(waiting)} "
-        f"Running:{counts[State.RUNNING] - exiting} Exiting:{exiting} Expired:{expired}",
+        f"Running:{running} Exiting:{exiting} Expired:{expired}",
         "array_indices_submitted": indices.describe(job.array.indices),
         "array_indices_remaining": indices.describe(waiting) or "-",
         "max_run_subjobs": job.array.max_running,

@@ -1,7 +1,10 @@
 """qstat for jobs: which to list, and sending them out in pieces."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
+
+from msgspec.structs import replace
 
 from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.pbs import errors
@@ -15,17 +18,18 @@ from batchyard.dialects.pbs.names import WHOLE_ARRAY, check_server, full_id, job
 from batchyard.dialects.pbs.placement import exec_host
 from batchyard.dialects.pbs.reporting import report, report_about
 from batchyard.model.errors import Code, RefusalError
+from batchyard.model.job import Job, State
 from batchyard.model.references import Reference
 from batchyard.model.views import Details, Query
 
 _STATE_FILTERS = {"-r": "RSB", "-i": "EHQTW", "-H": "FMX"}
-_ALTERNATE = ("-a", "-u", "-n", "-s", *_STATE_FILTERS)
+_ALTERNATE = ("-a", "-u", "-n", "-s", "-T", *_STATE_FILTERS)
 _ROWS_PER_PIECE = 500
 _LONG_ITEMS_PER_PIECE = 25
 
 
 async def show_jobs(caller: Caller, api: Api, given: dict[str, str], operands: list[str]) -> int:
-    listing = _Listing(caller, api, given, may_repeat=len(operands) > 1)
+    listing = _Listing(caller, api, given, operands)
     status = 0
     for operand in dict.fromkeys(operands or [""]):
         try:
@@ -38,7 +42,9 @@ async def show_jobs(caller: Caller, api: Api, given: dict[str, str], operands: l
 
 
 class _Listing:
-    def __init__(self, caller: Caller, api: Api, given: dict[str, str], may_repeat: bool) -> None:
+    def __init__(
+        self, caller: Caller, api: Api, given: dict[str, str], operands: list[str]
+    ) -> None:
         self._caller, self._api, self._given = caller, api, given
         self._server = server = api.server_name
         self._history = "-x" in given or "-H" in given
@@ -50,16 +56,19 @@ class _Listing:
         wide, now = "-w" in given, caller.origin.now
         self._table: AlternateTable | DefaultTable = DefaultTable(server, wide)
         if any(option in given for option in _ALTERNATE):
-            self._table = AlternateTable(server, wide, now)
+            self._table = AlternateTable(server, wide, caller.origin, "-T" in given)
         self._header = self._table.header
         self._long: LongForm | None = None
-        if "-f" in given and not given.keys() & {"-a", "-n", "-s"}:
+        if "-f" in given and not given.keys() & {"-a", "-n", "-s", "-T"}:
             form = given.get("-F", "").lower()
             self._long = LongForm("Job Id", form, wide or "-1" in given, server, now)
         self._piece = _LONG_ITEMS_PER_PIECE if self._long or "-s" in given else _ROWS_PER_PIECE
         self._work = 0
-        self._shown = set[str]() if may_repeat else None
+        self._shown = set[str]() if len(operands) > 1 else None
         self._details: tuple[int, Details] | None = None
+        self._operands = operands
+        self._needs_estimates = "-T" in given or self._long is not None
+        self._estimates: dict[tuple[int, int], float] | None = None
 
     async def add_operand(self, operand: str) -> int:
         queue, _, server = operand.partition("@")
@@ -73,7 +82,12 @@ class _Listing:
                 raise PbsError(errors.UNKNOWN_QUEUE.about(f" {queue}")) from None
             return await self._add_job(reference, operand)
         since = 0 if self._history else None
-        query = Query(users=self._users, ended_since=since, ended_members=self._subjobs)
+        query = Query(
+            users=self._users,
+            ended_since=since,
+            ended_members=self._subjobs,
+            estimates=self._needs_estimates,
+        )
         async for jobs in self._api.jobs(query):
             entries = entries_of(jobs, self._subjobs)
             if queue:
@@ -105,8 +119,30 @@ class _Listing:
             return errors.JOB_FINISHED.status
         if not self._users or job.owner.user in self._users:
             only = reference.members
+            if self._needs_estimates and any(each.state is State.QUEUED for each in job.members):
+                job = await self._with_estimates(job)
             await self._add(member_entries(job, only) if only else entries_of([job], self._subjobs))
         return 0
+
+    async def _with_estimates(self, job: Job) -> Job:
+        """One forecast serves all the ids on the command line."""
+        if self._estimates is None:
+            ids = set()
+            for operand in self._operands:
+                with suppress(PbsError):
+                    ids.add(parse_id(operand).job)
+            self._estimates = {
+                (member.job, member.indices[0][0]): member.estimated_start
+                async for jobs in self._api.jobs(Query(tuple(ids | {job.id}), estimates=True))
+                for each in jobs
+                for member in each.members
+                if member.estimated_start
+            }
+        members = [
+            replace(member, estimated_start=self._estimates.get((job.id, member.indices[0][0])))
+            for member in job.members
+        ]
+        return replace(job, members=members)
 
     async def _add(self, entries: Iterator[Entry]) -> None:
         while piece := list(islice(entries, self._piece)):

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from batchyard.dialects.pbs.entries import Entry
+from batchyard.dialects.origin import Origin
+from batchyard.dialects.pbs.entries import Entry, estimated_start
 from batchyard.dialects.pbs.values import format_size, format_time
 from batchyard.model.request import Demand
 
@@ -71,20 +72,23 @@ class DefaultTable(_Table):
 
 
 class AlternateTable(_Table):
-    """The layout of `-a`."""
+    """The layout of `-a`, or with `starts`, of `-T`."""
 
-    def __init__(self, server: str, wide: bool, now: float) -> None:
+    def __init__(self, server: str, wide: bool, origin: Origin, starts: bool) -> None:
         widths = (30, 15, 15, 15, 8, 4, 5) if wide else (15, 8, 8, 10, 6, 3, 3)
         super().__init__(server, widths[0], widths[3])
         self._words = _Cells(widths[1])
         self._widths = widths
-        self._now = now
+        self._origin, self._wide = origin, wide
+        self._last_cell = self._start if starts else self._elapsed
         self._requests: dict[Demand, str] = {}
         titles = ("Job ID", "Username", "Queue", "Jobname", "SessID", "NDS", "TSK")
         left = " ".join(map(str.ljust, titles, widths))
         dashes = " ".join("-" * width for width in (*widths, 6, 5, 1, 5))
+        above = f"{' ' * len(left)}                Est\n" * starts
         self.header = (
-            f"\n{server}: \n{' ' * len(left)} Req'd  Req'd   Elap\n"
+            f"\n{server}: \n{above}"
+            f"{' ' * len(left)} Req'd  Req'd   {'Start' if starts else 'Elap'}\n"
             f"{left} Memory Time  S Time\n{dashes}\n"
         )
 
@@ -95,10 +99,27 @@ class AlternateTable(_Table):
             label, name = self._id_and_name(entry)
             demand = (member or job).demand
             request = requests.get(demand) or self._request(demand)
-            elapsed = _minutes(member.elapsed(self._now)) if member and member.run else "  -- "
             user, queue = words[job.owner.user], words[demand.queue]
-            rows.append(f"{label} {user} {queue} {name} {request} {state} {elapsed}")
+            rows.append(f"{label} {user} {queue} {name} {request} {state} {self._last_cell(entry)}")
         return rows
+
+    def _elapsed(self, entry: Entry) -> str:
+        member = entry[1]
+        return _minutes(member.elapsed(self._origin.now)) if member and member.run else "  -- "
+
+    def _start(self, entry: Entry) -> str:
+        """The further off, the less exact, so that it fits five columns."""
+        if (start := estimated_start(entry)) is None:
+            return "  -- "
+        then, now = self._origin.local_time(start), self._origin.local_time(self._origin.now)
+        days = (then.date() - now.date()).days
+        if days <= 0:
+            return f"Today {then:%H:%M}" if self._wide else f"{then:%H:%M}"
+        if self._wide:
+            return f"{then:%a %b %d %Y %H:%M}"
+        if days < 7:
+            return f"{then:%a}"[:2] + f" {then:%H}"
+        return f"{then:%b}" if then.year == now.year else str(then.year)
 
     def _request(self, demand: Demand) -> str:
         shape = demand.shape

@@ -11,7 +11,7 @@ from batchyard.dialects.pbs.reporting import describe_command
 
 USAGE = """\
 usage: qstat [-f [-F json|dsv]] [-x] [-t] [-J] [-w] [job_identifier... | destination...]
-       qstat [-a|-i|-r|-H] [-u user] [-n] [-s] [-1] [-w] [job_identifier... | destination...]
+       qstat [-a|-i|-r|-H|-T] [-u user] [-n] [-s] [-1] [-w] [job_identifier... | destination...]
        qstat -Q [-f [-F json|dsv]] [destination...]
        qstat -q [destination...]
        qstat -B [-f [-F json|dsv]] [server_name]
@@ -32,7 +32,7 @@ _FLAGS = {
     "-Q": "queues",
     "-q": "queues and their limits",
     "-B": "the server",
-    "-T": "",
+    "-T": "the table with estimated start times",
     "--version": "print the PBS version that is followed",
     "--help": "print this text",
 }
@@ -43,7 +43,7 @@ _OPTIONS = Options(
         *(Option(flag, Takes.NOTHING, text) for flag, text in _FLAGS.items()),
     ]
 )
-_FOR_JOBS = frozenset({"-a", "-r", "-i", "-H", "-u", "-n", "-s", "-x", "-t", "-J"})
+_FOR_JOBS = frozenset({"-a", "-r", "-i", "-H", "-u", "-n", "-s", "-x", "-t", "-J", "-T"})
 
 
 async def run(caller: Caller, api: Api) -> int:
@@ -51,8 +51,6 @@ async def run(caller: Caller, api: Api) -> int:
     given = dict(options)
     if describe_command(caller, given, USAGE, _OPTIONS):
         return 0
-    if "-T" in given:
-        raise UsageError("-T is not supported; `batchyard why ID` estimates a start")
     if given.get("-F", "json").lower() not in FORMATS:
         raise UsageError("illegal -F value; it must be json or dsv")
     if _conflict(set(given)):
@@ -70,5 +68,5 @@ def _conflict(given: set[str]) -> bool:
         subjects > 1
         or len(given & {"-r", "-i", "-H"}) > 1
         or given >= {"-q", "-f"}
-        or ("-F" in given and ("-f" not in given or not given.isdisjoint({"-a", "-n", "-s"})))
+        or ("-F" in given and ("-f" not in given or not given.isdisjoint({"-a", "-n", "-s", "-T"})))
     )

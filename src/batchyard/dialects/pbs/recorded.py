@@ -30,14 +30,6 @@ _RECORDED = {
     "-M": _Recorded(
         "Mail_Users", f"{_ADDRESS}(?:,{_ADDRESS}){{0,99}}", "a list of mail addresses", _NO_MAIL
     ),
-    "-p": _Recorded(
-        "Priority",
-        r"[+-]?(?:[0-9]{1,3}|10[01][0-9]|102[0-3])|-1024",
-        "a number from -1024 to 1023",
-        _NO_EFFECT,
-        "0",
-    ),
-    "-r": _Recorded("Rerunable", "[yn]", "y or n", "jobs are not run again", "n"),
     "-c": _Recorded("Checkpoint", r"[\w=,/.-]{1,256}", "a checkpoint rule", _NO_EFFECT, "n"),
     "-b": _Recorded("", "[0-9]{1,9}", "a number of seconds", _NO_EFFECT),
     "-W group_list": _Recorded("group_list", r"\S{1,1024}", "a list of groups", _NO_EFFECT),
@@ -84,8 +76,6 @@ def record(choices: Choices) -> dict[str, str]:
                 choices.note(choice, rule.note)
             if rule.attribute:
                 attributes[rule.attribute] = printable(choice.value)
-    if "-r" in choices:
-        attributes["Rerunable"] = str(choices.text("-r").lower() == "y")
     for key, name in (("-j", "Join_Path"), ("-k", "Keep_Files"), ("-m", "Mail_Points")):
         if key in choices:
             attributes[name] = printable(choices.text(key).lower())

@@ -81,13 +81,15 @@ def build_request(
         notes=tuple(choices.notes),
     )
     queue = choices.read("-q", _parse_word, "").partition("@")[0]
+    account, priority = choices.read("-A", _parse_word, ""), choices.read("-p", _parse_priority, 0)
     step = Step(
         program,
-        Demand(resources.shape, queue, resources.time_limit, choices.read("-A", _parse_word, "")),
+        Demand(resources.shape, queue, resources.time_limit, account, priority),
         pack_environment(environment | named),
         holds=Hold.USER if "-h" in choices else Hold.NONE,
         start_after=choices.read("-a", lambda text: parse_date(text, origin), None),
         dependency=choices.read("-W depend", parse_dependency, None),
+        rerun=choices.read("-r", _parse_rerun, None),
     )
     return JobRequest(
         name,
@@ -147,6 +149,18 @@ def _parse_name(text: str) -> str:
 def _parse_word(text: str) -> str:
     caps.enforce(len(text), caps.NAME_LENGTH, "the name's length")
     return printable(text)
+
+
+def _parse_priority(text: str) -> int:
+    if not (re.fullmatch("[+-]?[0-9]{1,4}", text) and -1024 <= int(text) <= 1023):
+        raise RefusalError("it must be a number from -1024 to 1023")
+    return int(text)
+
+
+def _parse_rerun(text: str) -> bool:
+    if text.lower() not in ("y", "n"):
+        raise RefusalError("it must be y or n")
+    return text.lower() == "y"
 
 
 def _parse_umask(text: str) -> int:

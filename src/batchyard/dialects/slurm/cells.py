@@ -24,8 +24,7 @@ class Scene(Struct):
     origin: Origin
     server: str
     programs: dict[int, list[Program]] = {}
-    """By job. Filled in only for fields that say they need it, as are `estimates`."""
-    estimates: dict[tuple[int, int], float] = {}
+    """By job. Filled in only for fields that say they need it."""
 
     def program(self, job: Job, member: Member) -> Program:
         return self.programs[job.id][0 if job.array else member.index]
@@ -86,7 +85,7 @@ def seconds_left(_job: Job, member: Member, scene: Scene) -> int | None:
 def start(job: Job, member: Member, scene: Scene) -> float:
     if member.run:
         return member.run.started
-    if moment := member.ended or scene.estimates.get((job.id, member.index)):
+    if moment := member.ended or member.estimated_start:
         return moment
     earliest = member.conditions.start_after
     return earliest if earliest and earliest > scene.origin.now else NEVER
@@ -111,8 +110,9 @@ def wait_status(_job: Job, member: Member, _: Scene) -> int:
 
 
 def priority(job: Job, member: Member, _: Scene) -> int:
-    """As Slurm numbers jobs that are served in order of arrival."""
-    return 0 if member.holds else max(_HIGHEST_PRIORITY - job.id, 1)
+    """As Slurm numbers jobs that are served in order of arrival, less the nice value."""
+    number = _HIGHEST_PRIORITY - job.id + member.demand.priority
+    return 0 if member.holds else min(max(number, 1), 2**32 - 2)
 
 
 def trackable_resources(job: Job, member: Member, scene: Scene) -> str:

@@ -36,6 +36,7 @@ class Choices:
         self, options: Iterable[tuple[str, str]], layer: int = COMMAND_LINE, place: str = ""
     ) -> None:
         for name, value in options:
+            self.given.pop(name, None)  # So that `last_of` sees it in its new place.
             self.given[name] = Choice(value, layer, place)
 
     def add_environment(self, environment: Mapping[str, str], names: Mapping[str, str]) -> None:
@@ -79,6 +80,10 @@ class Choices:
     def describe(self, name: str, remark: str) -> str:
         place = self.given[name].place
         return printable(f"{place}: {name}: {remark}" if place else f"{name}: {remark}")
+
+    def last_of(self, *rivals: str) -> str | None:
+        present = [name for name in reversed(self.given) if name in rivals]
+        return max(present, key=lambda name: self.given[name].layer, default=None)
 
     def keep_one_of(self, *rivals: str) -> None:
         """A stronger layer's choice drops its rivals. Two in that layer are refused."""

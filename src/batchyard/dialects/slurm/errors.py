@@ -10,6 +10,7 @@ BAD_DEPENDENCY = SUBMISSION_FAILED + "Job dependency problem"
 BAD_FEATURE = SUBMISSION_FAILED + "Invalid feature specification"
 BAD_NODE_NAME = SUBMISSION_FAILED + "Invalid node name specified"
 BAD_GRES = "Invalid generic resource (gres) specification"
+BAD_LICENSE = SUBMISSION_FAILED + "Invalid license specification"
 NO_PERMISSION = "Access/permission denied"
 
 _OF_SUBMISSION = {
@@ -21,6 +22,10 @@ _OF_SUBMISSION = {
     Code.QUEUE_DISABLED: SUBMISSION_FAILED + "Required partition not available (inactive or drain)",
     Code.OVER_QUEUE_LIMIT: (
         SUBMISSION_FAILED + "Requested time limit is invalid (missing or exceeds some limit)"
+    ),
+    Code.OVER_LIMIT: (
+        SUBMISSION_FAILED
+        + "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
     ),
 }
 
@@ -36,10 +41,15 @@ class SlurmError(RefusalError):
         self.status = status
 
 
-def submission_failure(error: RefusalError, queue: str) -> SlurmError:
-    if error.code not in _OF_SUBMISSION:
-        return SlurmError(SUBMISSION_FAILED + error.message, code=error.code)
-    wording = [_OF_SUBMISSION[error.code]]
+def submission_failure(error: RefusalError, queue: str, is_test: bool) -> SlurmError:
+    if error.message.startswith("there is no limit "):
+        lines = [error.message, BAD_LICENSE]
+    elif error.code in _OF_SUBMISSION:
+        lines = [error.message, _OF_SUBMISSION[error.code]]
+    else:
+        lines = [SUBMISSION_FAILED + error.message]
     if error.code is Code.UNKNOWN_QUEUE:
-        wording.insert(0, f"invalid partition specified: {queue}")
-    return SlurmError(error.message, *wording, code=error.code)
+        lines.insert(1, f"invalid partition specified: {queue}")
+    if is_test:
+        lines[-1] = lines[-1].replace(SUBMISSION_FAILED, "allocation failure: ")
+    return SlurmError(*lines, code=error.code)

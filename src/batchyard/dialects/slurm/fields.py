@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from batchyard.dialects.slurm import cells, states
 from batchyard.dialects.slurm.cells import NEVER, NULL, Scene
-from batchyard.dialects.slurm.values import format_memory
+from batchyard.dialects.slurm.values import format_licenses, format_memory
 from batchyard.model import templates
 from batchyard.model.job import Job, Member
 from batchyard.model.request import Program
@@ -129,13 +129,15 @@ FIELDS = (
         "p", "Priority", "PRIORITY", lambda j, m, s: f"{cells.priority(j, m, s) / (2**32 - 1):.14f}"
     ),
     Field("", "Cluster", "CLUSTER", lambda j, m, s: s.server),
-    Field("", "RestartCnt", "RESTART_COUNT", lambda j, m, s: m.run.attempt - 1 if m.run else 0),
+    Field("", "RestartCnt", "RESTART_COUNT", lambda j, m, s: m.reruns),
+    Field("", "Requeue", "REQUEUE", lambda j, m, s: int(m.conditions.rerun is not False)),
+    Field("y", "Nice", "NICE", lambda j, m, s: -m.demand.priority),
+    Field("W", "Licenses", "LICENSES", lambda j, m, s: format_licenses(m.demand.tokens) or NULL),
     _recorded("k", "Comment", "COMMENT", "comment"),
     _recorded("o", "Command", "COMMAND", "command"),
     _recorded("f", "Feature", "FEATURES", "constraint"),
     _recorded("q", "QOS", "QOS", "qos"),
     _recorded("w", "WCKey", "WCKEY", "wckey"),
-    _recorded("y", "Nice", "NICE", "nice", "0"),
     _recorded("n", "ReqNodes", "REQ_NODES", "nodelist", ""),
     _recorded("x", "ExcNodes", "EXC_NODES", "exclude", ""),
     _recorded("", "cpus-per-task", "CPUS_PER_TASK", "cpus-per-task", "1"),
@@ -146,7 +148,6 @@ FIELDS = (
     # What Slurm shows for a job that uses none of these, as no job here can.
     _constant("Y", "SchedNodes", "SCHEDNODES", NULL),
     _constant("v", "Reservation", "RESERVATION", NULL),
-    _constant("W", "Licenses", "LICENSES", NULL),
     _constant("d", "MinTmpDisk", "MIN_TMP_DISK", "0"),
     _constant("z", "SCT", "S:C:T", "*:*:*"),
 )

@@ -8,9 +8,11 @@ from batchyard.dialects.slurm.errors import BAD_OPTION, SlurmError, submission_f
 from batchyard.dialects.slurm.job_options import OPTIONS
 from batchyard.dialects.slurm.script import build_request
 from batchyard.model.errors import RefusalError
-from batchyard.model.job import Job, State
+from batchyard.model.job import Job, Reason, State
 from batchyard.model.references import Reference
-from batchyard.model.text import to_bytes
+from batchyard.model.request import Demand
+from batchyard.model.text import printable, to_bytes
+from batchyard.model.views import Explanation
 
 _STANDARD_INPUT = "sbatch"
 
@@ -23,10 +25,13 @@ async def _sbatch(caller: Caller, api: Api, options: Parsed, operands: list[str]
     choices = gather(script if wrapped is None else None, options, caller.origin)
     check_cluster(choices, api)
     request = build_request(choices, script, caller.origin, operands)
+    demand, is_test = request.steps[0].demand, "--test-only" in choices
     try:
+        if is_test:
+            return await _report(caller, api, demand, await api.foresee(request))
         job = await api.submit(request)
     except RefusalError as error:
-        raise submission_failure(error, request.steps[0].demand.queue) from None
+        raise submission_failure(error, demand.queue, is_test) from None
 
     if "--quiet" not in choices:
         if caller.terminal or "--verbose" in choices:
@@ -41,6 +46,21 @@ async def _sbatch(caller: Caller, api: Api, options: Parsed, operands: list[str]
         return 0
     await caller.before_waiting()
     return _exit_status(await api.wait(Reference(job)))
+
+
+async def _report(caller: Caller, api: Api, demand: Demand, forecast: Explanation) -> int:
+    """Nodes are chosen only when a job starts, so none is named."""
+    start = "Unknown"
+    if forecast.estimated_start is not None:
+        start = caller.origin.local_time(forecast.estimated_start).isoformat(timespec="seconds")
+    defaults = (queue.name for queue in await api.queues() if queue.default)
+    caller.write_error(
+        f"sbatch: Job {forecast.job} to start at {start} using {demand.shape.cpus} processors "
+        f"on nodes (null) in partition {demand.queue or next(defaults)}\n"
+    )
+    if caller.terminal and forecast.reason is not Reason.NONE:
+        caller.write_error(f"sbatch: {printable(forecast.message)}\n")
+    return 0
 
 
 async def _read(caller: Caller, operands: list[str]) -> Script:

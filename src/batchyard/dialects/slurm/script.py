@@ -14,7 +14,14 @@ from batchyard.dialects.slurm.layout import read_layout
 from batchyard.dialects.slurm.moments import parse_moment
 from batchyard.dialects.slurm.recorded import record
 from batchyard.dialects.slurm.streams import read_streams
-from batchyard.dialects.slurm.values import one_of, parse_array, parse_label, parse_time_limit
+from batchyard.dialects.slurm.values import (
+    one_of,
+    parse_array,
+    parse_label,
+    parse_licenses,
+    parse_nice,
+    parse_time_limit,
+)
 from batchyard.model.request import Demand, Hold, JobRequest, Program, Step
 from batchyard.model.text import pack_environment, printable, to_bytes
 
@@ -23,6 +30,7 @@ _NOT_A_SCRIPT = (
     "line must start with #! followed by the path to an interpreter.",
     "For instance: #!/bin/sh",
 )
+_RERUN = {"--requeue": True, "--no-requeue": False}
 _parse_yes_or_no = one_of(("yes", "no"))
 
 
@@ -43,6 +51,8 @@ def build_request(
         _queue(choices),
         choices.read("--time", parse_time_limit, None),
         choices.read("--account", parse_label, ""),
+        -choices.read("--nice", parse_nice, 0, "Invalid --nice value"),
+        choices.read("--licenses", parse_licenses, (), errors.BAD_LICENSE),
     )
     attributes = record(choices)
     if layout.tasks:
@@ -68,6 +78,7 @@ def build_request(
         wait_if_dependency_fails=(
             choices.read("--kill-on-invalid-dep", _parse_yes_or_no, "no") == "no"
         ),
+        rerun=_RERUN.get(choices.last_of("--requeue", "--no-requeue") or ""),
     )
     name = choices.read("--job-name", parse_label, "") or posixpath.basename(script.path)
     return JobRequest(name, (step,), script.content, array, DIALECT)

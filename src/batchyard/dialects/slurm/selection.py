@@ -56,6 +56,7 @@ class Selection:
 
         self._users = {origin.user} if "--me" in choices else listed("--users")
         self._names, self._queues = listed("--name"), listed("--partitions")
+        self._licenses = listed("--licenses")
         self._accounts = {account.lower() for account in listed("--accounts")}
         self._nodes = set(choices.read("--nodelist", parse_node_names, [], "Invalid node name {}"))
         wording = "Invalid job state specified: {}"
@@ -67,7 +68,7 @@ class Selection:
             (self._users, self._names, self._queues, self._accounts, self._nodes, self._states)
         )
 
-    async def rows(self, api: Api) -> AsyncIterator[list[Row]]:
+    async def rows(self, api: Api, estimates: bool = False) -> AsyncIterator[list[Row]]:
         """In id order, a piece at a time. A piece may be empty."""
         by_name = not any(map(str.isdigit, self._users))
         query = Query(
@@ -75,6 +76,7 @@ class Selection:
             users=tuple(self._users) if by_name else (),
             ended_since=self._ended_since,
             ended_members=self._ended_since is not None,
+            estimates=estimates,
         )
         oldest = float("inf") if self._ended_since is None else self._ended_since
         async for jobs in api.jobs(query):
@@ -98,7 +100,10 @@ class Selection:
         for member in job.members:
             if inside := index_sets.partition(member.indices, wanted)[0]:
                 group = inside if index_sets.count(inside) > 1 else ()
-                members.append(replace(member, index=inside[-1][1], group=group))
+                start = member.estimated_start if inside[0][0] == member.indices[0][0] else None
+                members.append(
+                    replace(member, index=inside[-1][1], group=group, estimated_start=start)
+                )
         return members
 
     def _filtered(self, rows: list[Row]) -> list[Row]:
@@ -108,6 +113,8 @@ class Selection:
             rows = [row for row in rows if row[1].demand.queue in self._queues]
         if self._accounts:
             rows = [row for row in rows if row[1].demand.account.lower() in self._accounts]
+        if self._licenses:
+            rows = [row for row in rows if self._licenses & dict(row[1].demand.tokens).keys()]
         if self._nodes:
             rows = [
                 (job, member)

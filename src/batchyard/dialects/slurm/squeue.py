@@ -1,7 +1,6 @@
 """squeue: lists the jobs of every dialect."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 
 from msgspec.structs import replace
@@ -17,9 +16,7 @@ from batchyard.dialects.slurm.job_options import ABOUT, CLUSTERS
 from batchyard.dialects.slurm.selection import FILTERS, MIN_JOB_AGE, Row, Selection, parse_ids
 from batchyard.model import indices as index_sets
 from batchyard.model.errors import Code, RefusalError
-from batchyard.model.job import Reason
 from batchyard.model.references import Reference
-from batchyard.model.request import Demand
 
 _DEFAULT = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 _LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
@@ -31,7 +28,6 @@ _UNSUPPORTED = {
     Option("-i --iterate"): "use `watch squeue`",
     Option("-q --qos"): "jobs are not classed by quality of service",
     Option("-R --reservation"): "there are no reservations",
-    Option("-L --licenses"): "licences are not counted",
     Option("--json", Takes.OPTIONAL_VALUE): "use `batchyard jobs --json`",
     Option("--yaml", Takes.OPTIONAL_VALUE): "use `batchyard jobs --json`",
 }
@@ -43,6 +39,7 @@ _OPTIONS = Options(
     (
         Option("-j --job --jobs", help="only these jobs, such as 42,43_7"),
         *FILTERS,
+        Option("-L --licenses", help="only jobs that ask for any of these licences"),
         Option("-o --format", help="columns by letter, such as '%.18i %j %T'"),
         Option("-O --Format", help="columns by name, such as JobID,Name:30,State"),
         Option("-l --long", Takes.NOTHING, "add time limits and spell out states"),
@@ -62,6 +59,7 @@ _VARIABLES = {
     "SQUEUE_ARRAY": "--array!",
     "SQUEUE_FORMAT2": "--Format",
     "SQUEUE_FORMAT": "--format",
+    "SQUEUE_LICENSES": "--licenses",
     "SQUEUE_NAMES": "--name",
     "SQUEUE_PARTITION": "--partitions",
     "SQUEUE_SORT": "--sort",
@@ -95,7 +93,7 @@ async def _squeue(caller: Caller, api: Api, options: Parsed, operands: list[str]
         caller.write(layout.header)
     listing = _Listing(caller, api, layout, [field for field, _ in order], "--array" in choices)
     held_back: list[Row] = []
-    async for rows in selection.rows(api):
+    async for rows in selection.rows(api, listing.needs_estimates):
         await listing.look_up(rows)
         if order:
             held_back += rows
@@ -117,32 +115,18 @@ class _Listing:
         self.scene = Scene(caller.origin, api.server_name)
         self._caller, self._api, self._layout, self._expand = caller, api, layout, expand
         self._needs_programs = any(field.needs_program for field in layout.fields + keys)
-        self._needs_estimates = any(field.needs_estimate for field in layout.fields + keys)
-        self._estimated: set[Demand] = set()
+        self.needs_estimates = any(field.needs_estimate for field in layout.fields + keys)
 
     async def look_up(self, rows: list[Row]) -> None:
         if self._needs_programs:
             for job_id in {job.id for job, _ in rows}:
                 self.scene.programs[job_id] = (await self._api.details(job_id)).programs
-        if self._needs_estimates:
-            for job, member in rows:
-                # Of alike jobs only the first can have been promised a start.
-                if member.reason is Reason.RESOURCES and member.demand not in self._estimated:
-                    self._estimated.add(member.demand)
-                    await self._estimate(job.id, member.indices[0][0], member.index)
 
     async def write(self, rows: list[Row]) -> None:
         remaining = _each_index(rows) if self._expand else iter(rows)
         while piece := list(islice(remaining, _ROWS_PER_PIECE)):
             self._caller.write(self._layout.render(piece, self.scene))
             await self._caller.flush()
-
-    async def _estimate(self, job: int, first: int, index: int) -> None:
-        with suppress(RefusalError):  # It may have ended since it was listed.
-            explanation = await self._api.why(Reference(job, index_sets.single(first)))
-            if explanation.estimated_start:
-                shown = first if self._expand else index
-                self.scene.estimates[job, shown] = explanation.estimated_start
 
 
 def _format(choices: Choices) -> formats.Format:
@@ -171,8 +155,10 @@ async def _is_forgotten(job: int, api: Api, now: float) -> bool:
 def _each_index(rows: Iterable[Row]) -> Iterator[Row]:
     for job, member in rows:
         if member.group:
+            start = member.estimated_start  # That of the first index.
             for index in index_sets.each(member.group):
-                yield job, replace(member, index=index, group=())
+                yield job, replace(member, index=index, group=(), estimated_start=start)
+                start = None
         else:
             yield job, member
 

@@ -36,6 +36,7 @@ _CODES = {
     State.QUEUED: "PD",
     State.HELD: "PD",
     State.RUNNING: "R",
+    State.SUSPENDED: "S",
     State.COMPLETED: "CD",
     State.FAILED: "F",
     State.CANCELLED: "CA",
@@ -55,6 +56,7 @@ _REASONS = {
     Reason.NODES_DOWN: "ReqNodeNotAvail",
     Reason.RESOURCES: "Resources",
     Reason.PRIORITY: "Priority",
+    Reason.PREEMPTED: "Preempted",
     Reason.LAUNCH_FAILED: "JobLaunchFailure",
 }
 # PSI/J gives up on a reason that it does not know, and Slurm's own OutOfMemory is one.
@@ -64,6 +66,7 @@ FAILURES = {
     State.TIMEOUT: "TimeLimit",
     State.LOST: "NodeDown",
 }
+_LIMIT = Reason.LIMIT
 _SYSTEM_HOLDS = frozenset({Hold.SYSTEM, Hold.SYSTEM | Hold.USER})
 
 
@@ -75,6 +78,9 @@ def reason_of(member: Member) -> str:
     """Always one word, since clients split rows at blanks."""
     if member.holds in _SYSTEM_HOLDS and member.ended is None:
         return "JobHeldAdmin"
+    if member.reason is _LIMIT:
+        limit = member.message.removeprefix("limit ").partition(":")[0]
+        return "Licenses" if limit in dict(member.demand.tokens) else "QOSResourceLimit"
     return _REASONS.get(member.reason) or FAILURES.get(member.state, "None")
 
 

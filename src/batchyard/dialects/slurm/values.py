@@ -11,6 +11,8 @@ from batchyard.model.text import printable
 
 MEBIBYTE = 2**20
 _LAST_SIGNAL = 64
+_USUAL_NICE = 100
+_HIGHEST_NICE = 2**31 - 3
 
 
 def parse_positive(text: str) -> int:
@@ -60,6 +62,32 @@ def parse_array(text: str) -> ArrayRequest:
     if members.startswith("["):
         members, limit = members[1:].removesuffix("]"), limit.removesuffix("]")
     return ArrayRequest(indices.parse(members), (parse_count(limit) or None) if percent else None)
+
+
+def parse_nice(text: str) -> int:
+    if not re.fullmatch(r"(?:[+-]?[0-9]{1,10})?", text.strip()):
+        raise RefusalError(f"{text[:80]!r} is not a whole number")
+    nice = int(text.strip() or _USUAL_NICE)
+    caps.enforce(abs(nice), _HIGHEST_NICE, "its size")
+    return nice
+
+
+def parse_licenses(text: str) -> tuple[tuple[str, int], ...]:
+    """`name[@server][:count],...`. The server is dropped, since a limit has only its name."""
+    counts: dict[str, int] = {}
+    entries = re.split("[,;]", text) if text else []
+    caps.enforce(len(entries), caps.CHUNK_KINDS, "the number of licences")
+    for entry in entries:
+        match = re.fullmatch(r"([\w.+-]{1,64})(?:@[\w.-]{1,256})?(?:[:*](.*))?", entry.strip())
+        if match is None:
+            raise RefusalError(f"{entry[:80]!r} is not of the form NAME[:COUNT]")
+        count = 1 if match[2] is None else parse_count(match[2])
+        counts[match[1]] = counts.get(match[1], 0) + count
+    return tuple(sorted(pair for pair in counts.items() if pair[1]))
+
+
+def format_licenses(tokens: tuple[tuple[str, int], ...]) -> str:
+    return ",".join(f"{name}:{count}" for name, count in tokens)
 
 
 def parse_signal(text: str) -> int:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from batchyard.dialects.launch import JobVariables, LaunchContext
-from batchyard.dialects.slurm.values import MEBIBYTE
+from batchyard.dialects.slurm.values import MEBIBYTE, format_licenses
 from batchyard.model import hostlists
 from batchyard.model import indices as index_sets
 from batchyard.model.indices import Indices
@@ -37,6 +37,10 @@ def job_variables(context: LaunchContext) -> JobVariables:
         variables["SLURM_JOB_END_TIME"] = str(int(context.run.started) + demand.time_limit)
     if demand.account:
         variables["SLURM_JOB_ACCOUNT"] = demand.account
+    if demand.tokens:
+        variables["SLURM_JOB_LICENSES"] = format_licenses(demand.tokens)
+    if context.member.reruns:
+        variables["SLURM_RESTART_COUNT"] = str(context.member.reruns)
     if "dependency" in attributes:
         variables["SLURM_JOB_DEPENDENCY"] = attributes["dependency"]
     if job.array:
