@@ -49,12 +49,12 @@ def test_what_can_be_known_is_refused_at_once(batchyard):
     assert batchyard("jobs", "--all", "--json").stdout == "[]\n"
 
 
-@pytest.mark.batchyard(nodes=2, gpus=1)
+@pytest.mark.batchyard(nodes=2, gpus=1, config="[limits.all]\nmax = 9")
 def test_views_have_the_keys_that_the_manual_lists(batchyard):
     batchyard("submit", "--nodes", 2, "--cpus", 4, "--gpus", 1, "--memory", "1G", "sleep", 60)
     batchyard("submit", "--array", "1-5", "--name", "waits", "--", "true")
     rows = re.findall(r"(?m)^\| `(\w+)` \| An? \w+ \| `([\w ]+)` \|", MANUAL.read_text())
-    assert len(rows) == 6
+    assert len(rows) == 7
     for command, keys in rows:
         view = json.loads(batchyard(command, *["2"] * (command == "why"), "--json").stdout)
         assert list(view[0] if isinstance(view, list) else view) == keys.split()
@@ -96,6 +96,35 @@ def test_up_reload_config_and_down(batchyard_cluster, batchyard):
     assert batchyard("run", "--cpus", 8, "--", "echo", "again").stdout == "again\n"
     settings.write_text("[queues.long]\nmax_tim = 1\n")
     assert "batchyard.toml:2" in batchyard("reload", status=1).stderr
+
+
+@pytest.mark.batchyard(config="[local]\nnodes = 1")
+def test_reload_starts_the_nodes_that_the_file_adds(batchyard_cluster, batchyard):
+    (batchyard_cluster.home / "etc" / "batchyard.toml").write_text("[local]\nnodes = 2")
+    batchyard("reload")
+    assert [node["state"] for node in json.loads(batchyard("nodes", "--json").stdout)] == [
+        "idle"
+    ] * 2
+
+
+def test_release_lifts_a_system_hold(batchyard_cluster, batchyard):
+    job = batchyard_cluster.client.submit(["true"], hold=True)
+    batchyard("hold", "--system", job.id)
+    assert "system hold" in batchyard("why", job.id).stdout
+    batchyard("release", job.id)
+    assert job.wait(20).state == "completed"
+
+
+def test_a_job_has_the_callers_soft_limits(batchyard_cluster):
+    command = "ulimit -Ss 4321; ulimit -Sn 321; batchyard run -- sh -c 'ulimit -s; ulimit -n'"
+    assert batchyard_cluster.run("sh", "-c", command).stdout == "4321\n321\n"
+
+
+def test_a_terminal_is_told_what_time_limit_would_start_a_job(batchyard, on_terminal):
+    batchyard("submit", "--time", "1h", "--", "sleep", 60)
+    batchyard("submit", "--cpus", 4, "--time", "1s", "--", "true")
+    assert batchyard("submit", "--", "true").stderr == ""
+    assert "with a time limit of 59m or less" in on_terminal("submit", "--", "true")
 
 
 def test_job_ids_are_completed(batchyard):

@@ -110,9 +110,12 @@ def test_wrong_commands(command, error):
         encode_command(command)
 
 
+NOT_TEXT = {"cpus", "gpus", "nodes", "priority", "env"}
+
+
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(
-    name=st.sampled_from(sorted(Options.__annotations__.keys() - {"cpus", "gpus", "nodes", "env"})),
+    name=st.sampled_from(sorted(Options.__annotations__.keys() - NOT_TEXT)),
     text=st.text("0123456789-+:,%#=_[]{}. GhTany\0\u0663", max_size=20),
 )
 def test_any_text_is_read_or_refused(name, text):

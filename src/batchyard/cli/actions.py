@@ -6,6 +6,7 @@ from batchyard.cli.connection import connect
 from batchyard.cli.selection import choosing_jobs, for_each, select
 from batchyard.model.errors import Code, RefusalError
 from batchyard.model.references import Reference
+from batchyard.model.request import Hold
 
 
 @click.command()
@@ -38,7 +39,8 @@ def cancel(ids: tuple[str, ...], name: str | None) -> None:
 
 @click.command()
 @choosing_jobs
-def hold(ids: tuple[str, ...], name: str | None) -> None:
+@click.option("--system", is_flag=True, help="As an operator: a hold that the owner cannot lift.")
+def hold(ids: tuple[str, ...], name: str | None, system: bool) -> None:
     """Keep waiting jobs from starting.
 
     \b
@@ -46,8 +48,8 @@ def hold(ids: tuple[str, ...], name: str | None) -> None:
       batchyard hold 42
       batchyard hold --name 'sweep-*'
     """
-    session = connect()
-    for_each(select(session, ids, name), session.hold)
+    session, kind = connect(), Hold.SYSTEM if system else Hold.USER
+    for_each(select(session, ids, name), lambda reference: session.hold(reference, kind))
 
 
 @click.command()
@@ -55,10 +57,12 @@ def hold(ids: tuple[str, ...], name: str | None) -> None:
 def release(ids: tuple[str, ...], name: str | None) -> None:
     """Let held jobs start.
 
+    Only an operator can lift a system hold.
+
     \b
     Examples:
       batchyard release 42
       batchyard release --name 'sweep-*'
     """
     session = connect()
-    for_each(select(session, ids, name), session.release)
+    for_each(select(session, ids, name), session.release_all)

@@ -23,6 +23,7 @@ _MODULE_OF = {
     "hold": "actions",
     "release": "actions",
     "check": "checking",
+    "simulate": "simulating",
     "up": "managing",
     "down": "managing",
     "env": "managing",
@@ -30,6 +31,7 @@ _MODULE_OF = {
     "status": "instance_views",
     "nodes": "instance_views",
     "queues": "instance_views",
+    "limits": "instance_views",
     "config": "instance_views",
 }
 

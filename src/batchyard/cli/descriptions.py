@@ -1,22 +1,16 @@
 """Jobs and requests in words, for people."""
 
 import shlex
-import signal
 
 from batchyard.client import outcomes
 from batchyard.model import expressions, templates
+from batchyard.model.endings import describe_ending
 from batchyard.model.job import Job, State
 from batchyard.model.quantities import format_size
 from batchyard.model.request import Program, Shape, Spread
 from batchyard.model.text import counted, printable
 
-_ENDINGS = {
-    State.CANCELLED: "was cancelled",
-    State.TIMEOUT: "timed out",
-    State.OUT_OF_MEMORY: "ran out of memory",
-    State.NOT_RUN: "was not run",
-    State.LOST: "was lost",
-}
+YES_OR_NO: dict[bool | None, str] = {True: "yes", False: "no"}
 
 
 def describe_counts(job: Job) -> str:
@@ -26,18 +20,9 @@ def describe_counts(job: Job) -> str:
 
 def describe_end(job: Job) -> str:
     """What follows "job 42" in a sentence."""
-    words = _ENDINGS.get(job.state, str(job.state))
-    if job.counts.total() > 1:
-        words += f" ({describe_counts(job)})"
-    elif job.state is State.FAILED and job.members and (run := job.members[0].run):
-        if run.signal:
-            words += f" on signal {run.signal} ({signal.strsignal(run.signal)})"
-        elif run.exit_code:
-            words += f" with status {run.exit_code}"
-    message = outcomes.message(job)
-    if message.startswith("cancelled") and words == _ENDINGS[State.CANCELLED]:
-        return f"was {message}"
-    return f"{words}: {message}" if message else words
+    tally = describe_counts(job) if job.counts.total() > 1 else ""
+    run = job.members[0].run if job.members else None
+    return describe_ending(job.state, run, outcomes.message(job), tally)
 
 
 def describe_shape(shape: Shape) -> str:
@@ -60,6 +45,10 @@ def describe_shape(shape: Shape) -> str:
     if shape.requirement:
         clauses.append(f"where {expressions.describe(shape.requirement)}")
     return "; ".join(clauses)
+
+
+def describe_tokens(tokens: dict[str, int]) -> str:
+    return ", ".join(f"{name}={count}" for name, count in tokens.items())
 
 
 def command_words(program: Program) -> list[str]:

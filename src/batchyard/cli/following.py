@@ -74,17 +74,18 @@ class Follower:
         else:
             ended = [member for member in job.members if indices.contains(just_ended, member.index)]
         self._unfinished = unfinished
-        return [member for member in (*ended, *live) if member.run]
+        return [member for member in (*ended, *live) if member.run or member.reruns]
 
     def _copy_file(self, output: OutputFile, member: Member, stream: int, mixed: bool) -> bool:
         ended = member.ended is not None
-        if member.run is None or not (file := output.open(ended)):
+        if not (file := output.open(ended)):
             return False
         self.found_a_file = True
         with file:
             facts = os.fstat(file.fileno())
             never_opened = ended and member.status is None
-            if facts.st_mtime < member.run.started - _CLOCK_SLACK and (never_opened or not ended):
+            began = member.run.started if member.run and not member.reruns else 0.0
+            if facts.st_mtime < began - _CLOCK_SLACK and (never_opened or not ended):
                 return False  # Left by an earlier job, and this one has not replaced it.
             start = self._offsets.get(output.path, 0)
             offset = start = start if start <= facts.st_size else 0

@@ -1,4 +1,4 @@
-"""`status`, `nodes`, `queues` and `config`."""
+"""`status`, `nodes`, `queues`, `limits` and `config`."""
 
 import time
 
@@ -9,7 +9,7 @@ from batchyard.cli.output import json_option, write_fields, write_json, write_ta
 from batchyard.client.session import Session, UnreachableError
 from batchyard.home import Home
 from batchyard.model.quantities import format_duration, format_size
-from batchyard.model.views import NodeView, QueueView
+from batchyard.model.views import LimitView, NodeView, QueueView
 
 
 @click.command()
@@ -65,8 +65,27 @@ def queues(as_json: bool) -> None:
     if as_json:
         write_json(found)
     else:
-        headings = "NAME STATE PRIORITY RUNNING QUEUED HELD DEFAULT_TIME MAX_TIME NODES"
+        headings = "NAME STATE PRIORITY RUNNING QUEUED HELD DEFAULT_TIME MAX_TIME BACKFILL NODES"
         write_table(headings.split(), map(_queue_row, found))
+
+
+@click.command()
+@json_option
+def limits(as_json: bool) -> None:
+    """List the limits, with what is in use and how many members each holds back.
+
+    A template, such as running:USER, stands for one limit for each user, group, queue or account.
+
+    \b
+    Example:
+      batchyard limits --json | jq '.[] | select(.waiting > 0) | .name'
+    """
+    found = connect().limits()
+    if as_json:
+        write_json(found)
+    else:
+        headings = ("NAME", "RESOURCE", "COUNTS", "USED", "MAX", "WAITING", "EXCESS")
+        write_table(headings, map(_limit_row, found))
 
 
 @click.command()
@@ -134,11 +153,25 @@ def _queue_row(queue: QueueView) -> tuple[object, ...]:
     return (
         queue.name + "*" * queue.default,
         ",".join(closures) or "open",
-        queue.priority,
+        f"{queue.priority}{',preempts' * queue.preempts}",
         queue.running,
         queue.queued,
         queue.held,
         queue.default_time and format_duration(queue.default_time),
         queue.max_time and format_duration(queue.max_time),
+        queue.backfill_depth,
         ",".join(queue.nodes) or "all",
+    )
+
+
+def _limit_row(limit: LimitView) -> tuple[object, ...]:
+    spell = format_size if limit.resource == "memory" else str
+    return (
+        f"{limit.name}:{'/'.join(limit.per).upper()}" if limit.per else limit.name,
+        limit.resource,
+        limit.counts,
+        None if limit.per else spell(limit.used),
+        spell(limit.max),
+        None if limit.per else limit.waiting,
+        limit.excess,
     )

@@ -17,8 +17,9 @@ from batchyard.cli.output import (
 from batchyard.cli.records import Record
 from batchyard.cli.selection import complete_id
 from batchyard.client import outcomes
+from batchyard.client.outcomes import STALLED
 from batchyard.client.outputs import Outputs
-from batchyard.model.job import UNFINISHED, WAITING, Job
+from batchyard.model.job import UNFINISHED, Job, Reason
 from batchyard.model.quantities import format_duration, format_size
 from batchyard.model.references import parse_reference
 from batchyard.model.text import printable
@@ -71,7 +72,7 @@ def show(id: str, as_json: bool) -> None:
         write_json(record)
         return
     members = record["members"]
-    waiting = session.why(reference).message if job.state in WAITING else None
+    waiting = session.why(reference).message if job.state in STALLED else None
     write_fields([("Job", reference), *_job_fields(job, record, waiting)])
     if len(members) > 1:
         write_lines([""])
@@ -89,9 +90,13 @@ def show(id: str, as_json: bool) -> None:
 def why(id: str, as_json: bool) -> None:
     """Say why a job waits, or how it ended.
 
+    Names the jobs or the limit in its way, the estimated start, and a smaller request that would
+    start now. `batchyard submit --test` answers the same before you submit.
+
     \b
-    Example:
+    Examples:
       batchyard why 42
+      batchyard why 42 --json | jq .estimated_start
     """
     explanation = connect().why(parse_reference(id))
     if as_json:
@@ -103,6 +108,8 @@ def why(id: str, as_json: bool) -> None:
 def _job_row(job: Job, record: Record) -> tuple[object, ...]:
     if job.array or len(job.members) > 1:
         detail = descriptions.describe_counts(job)
+    elif record["reason"] is Reason.LIMIT:
+        detail = outcomes.message(job) or record["reason"]
     elif record["state"] in UNFINISHED:
         detail = record["reason"] or _node_list(record["nodes"])
     else:
@@ -130,7 +137,10 @@ def _job_fields(job: Job, record: Record, waiting: str | None) -> list[tuple[str
         ("Queue", record["queue"]),
         ("Account", record["account"]),
         ("Request", descriptions.describe_shape(job.demand.shape)),
+        ("Tokens", descriptions.describe_tokens(record["tokens"])),
         ("Time limit", _duration(record["time_limit"])),
+        ("Priority", record["priority"] or None),
+        ("May rerun", descriptions.YES_OR_NO.get(first.get("rerun"))),
         ("After", first.get("after")),
         ("Not before", moment(first.get("begin"))),
         ("Nodes", _node_list(record["nodes"])),
@@ -138,6 +148,8 @@ def _job_fields(job: Job, record: Record, waiting: str | None) -> list[tuple[str
         ("Started", moment(record["started"])),
         ("Ended", moment(record["ended"])),
         ("Elapsed", _duration(record["elapsed"])),
+        ("Suspended for", _duration(only.get("suspended_seconds") or None)),
+        ("Reruns", sum(member["reruns"] for member in record["members"]) or None),
         ("CPU time", f"{record['cpu_seconds']:,.2f}s" if measured else None),
         ("Peak memory", format_size(record["peak_memory"]) if measured else None),
         ("Command", descriptions.describe_command(record["command"])),

@@ -102,9 +102,16 @@ def env() -> None:
 def reload() -> None:
     """Read the configuration files again.
 
-    A file with an error changes nothing, and is reported with its line.
+    A file with an error changes nothing, and is reported with its line. The agents of nodes
+    that the files add are started.
     """
-    connect().reload()
+    from batchyard.instance import control
+
+    session = connect()
+    session.reload()
+    home = session.home
+    if os.stat(home.path).st_uid == os.geteuid() and not control.is_running(home):
+        control.up(home)
 
 
 def _announce(home: Home) -> None:

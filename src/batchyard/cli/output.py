@@ -16,7 +16,8 @@ _MOST_ROWS_FOR_RICH = 300  # It draws about a thousand rows a second.
 _STYLE_OF_STATE = {
     **dict.fromkeys(("running", "mixed", "full"), "cyan"),
     **dict.fromkeys(("completed", "idle", "open"), "green"),
-    **dict.fromkeys(("held", "cancelled", "not_run", "draining", "stopped"), "yellow"),
+    **dict.fromkeys(("held", "suspended", "cancelled", "not_run"), "yellow"),
+    **dict.fromkeys(("draining", "stopped"), "yellow"),
     **dict.fromkeys(("failed", "timeout", "out_of_memory", "lost", "down", "disabled"), "red"),
 }
 

@@ -6,7 +6,7 @@ from batchyard.cli.descriptions import command_words
 from batchyard.client import outcomes
 from batchyard.client.outputs import Outputs
 from batchyard.model import expressions, indices, templates
-from batchyard.model.job import Job, Member, Reason
+from batchyard.model.job import Job, Member, Reason, State
 from batchyard.model.request import GPU, Demand
 from batchyard.model.views import Explanation
 
@@ -16,6 +16,9 @@ Record = dict[str, Any]
 def job_summary(job: Job, now: float) -> Record:
     runs = [member.run for member in job.members if member.run]
     started = job.started if job.array else min((run.started for run in runs), default=None)
+    elapsed = None if started is None else max((job.ended or now) - started, 0.0)
+    if runs and job.array is None and len(job.members) == 1:
+        elapsed = job.members[0].elapsed(now)
     state = job.state
     waiting = (member.reason for member in job.members if member.state is state)
     return {
@@ -30,7 +33,7 @@ def job_summary(job: Job, now: float) -> Record:
         "submitted": job.submitted,
         "started": started,
         "ended": job.ended,
-        "elapsed": None if started is None else max((job.ended or now) - started, 0.0),
+        "elapsed": elapsed,
         "dialect": job.dialect or None,
         "array": indices.describe(job.array.indices) if job.array else None,
         "counts": dict(+job.counts),
@@ -62,13 +65,15 @@ def demand_record(demand: Demand) -> Record:
         "memory": shape.memory,
         "gpus": shape.total(GPU) if GPU in names else 0,
         "resources": {name: shape.total(name) for name in sorted(names - {GPU})},
+        "tokens": dict(demand.tokens),
         "time_limit": demand.time_limit,
+        "priority": demand.priority,
     }
 
 
-def explanation_record(explanation: Explanation) -> Record:
+def explanation_record(explanation: Explanation, is_submitted: bool = True) -> Record:
     return {
-        "job": explanation.job,
+        "job": explanation.job if is_submitted else None,
         "state": explanation.state,
         "reason": _reason(explanation.reason),
         "message": explanation.message,
@@ -92,15 +97,25 @@ def _member_record(job: Job, member: Member, outputs: Outputs, now: float) -> Re
         "message": member.message,
         "after": expressions.describe(dependency) if dependency else None,
         "begin": member.conditions.start_after,
+        "rerun": member.conditions.rerun,
+        "reruns": member.reruns,
         "nodes": [share.node for share in run.shares] if run else [],
         "started": run.started if run else None,
         "ended": member.ended,
         "elapsed": member.elapsed(now) if run else None,
+        "suspended_seconds": _suspended_seconds(member, now),
         "cpu_seconds": run.cpu_seconds if run else 0.0,
         "peak_memory": run.peak_memory if run else 0,
         "output": templates.readable(stdout.path),
         "error": templates.readable(stderr.path) if stderr else None,
     }
+
+
+def _suspended_seconds(member: Member, now: float) -> float:
+    if (run := member.run) is None:
+        return 0.0
+    since = run.switched if member.state is State.SUSPENDED else None
+    return run.suspended_seconds + max(now - (since or now), 0.0)
 
 
 def _reason(reason: Reason) -> Reason | None:

@@ -11,19 +11,20 @@ from batchyard.cli.progress import ArrayProgress
 from batchyard.cli.submitting import submission_command
 from batchyard.cli.watching import following, how_it_ended
 from batchyard.client.building import with_outputs_in
+from batchyard.client.outcomes import STALLED
 from batchyard.client.preflight import check_launch
 from batchyard.client.session import Session, UnreachableError
 from batchyard.client.starting import start_if_private
 from batchyard.home import Home
 from batchyard.model.errors import RefusalError
-from batchyard.model.job import WAITING, Job, Reason, State
+from batchyard.model.job import Job, Reason, State
 from batchyard.model.references import Reference
 from batchyard.model.request import JobRequest
 
 _SUBMISSION_PATIENCE = 30.0
 
 
-@submission_command
+@submission_command()
 def run(request: JobRequest) -> None:
     """Run a job, show its output, and exit with its status.
 
@@ -74,22 +75,27 @@ class _Interruption:
 
 
 class _Explainer:
-    """Says why a job has not started, and again whenever the reason changes."""
+    """Says why a job does not run, and again whenever the reason changes."""
 
     def __init__(self, session: Session, reference: Reference) -> None:
         self._session, self._reference = session, reference
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self._pause = 0.2
         self._due = time.monotonic() + self._pause
         self._reason = Reason.NONE
 
     def news(self, job: Job) -> str:
-        if job.state not in WAITING or time.monotonic() < self._due:
+        if job.state not in STALLED:
+            self._start_afresh()  # It may yet be preempted.
+        if time.monotonic() < self._due:
             return ""
         self._pause = min(self._pause * 2, 30)
         self._due = time.monotonic() + self._pause
         with suppress(UnreachableError):
             explanation = self._session.why(self._reference)
-            if explanation.state in WAITING and explanation.reason is not self._reason:
+            if explanation.state in STALLED and explanation.reason is not self._reason:
                 self._reason = explanation.reason
                 return explanation.message
         return ""

@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from batchyard.cli.connection import connect
-from batchyard.cli.output import STDERR, say, write_lines
+from batchyard.cli.output import STDERR, say, write_json, write_lines
 from batchyard.client import building
 from batchyard.client.options import read_options
 from batchyard.client.preflight import check_launch
+from batchyard.client.session import Session, UnreachableError
 from batchyard.client.starting import start_if_private
 from batchyard.home import Home
 from batchyard.model.errors import RefusalError
+from batchyard.model.job import Reason
+from batchyard.model.references import Reference
 from batchyard.model.request import JobRequest
-from batchyard.model.text import to_bytes
+from batchyard.model.text import printable, to_bytes
 
 _FILE = click.Path(readable=False)  # For completion; the checks come later, with better messages.
 
@@ -47,10 +51,19 @@ _PARAMETERS = (
     _option("-m --memory", "SIZE", "Memory on each node, as in 512M or 4G."),
     _option("-g --gpus", "N", "GPUs on each node.", type=int),
     _option("-N --nodes", "N", "How many nodes. The job starts on the first.", type=int),
-    _option("-r --resource resources", "NAME[=N]", "A node's counted resource.", multiple=True),
+    _option(
+        "-r --resource resources",
+        "NAME[#N]",
+        "N of a node's counted resource, or N tokens of a limit, such as a licence.",
+        multiple=True,
+    ),
     _option("-t --time", "TIME", "The wall-time limit, as in 90s, 1h30m or 2d."),
     _option("-q --queue", "NAME", "The queue."),
     _option("--account", "NAME", "The project to charge."),
+    _option("-p --priority", "N", "Higher goes first among your own jobs; 0 by default.", type=int),
+    click.Option(
+        ["--rerun/--no-rerun"], default=None, help="Whether preemption may start it over."
+    ),
     _option("-n --name", "NAME", "The job's name."),
     _option("-a --array", "RANGE", "Run for each $BATCHYARD_ARRAY_INDEX: 1-100, 0-20:5 or 1-99%4."),
     _option("--after", "ID", "Wait for its success; or any:, failed:, started:ID.", multiple=True),
@@ -63,19 +76,27 @@ _PARAMETERS = (
 )
 
 
-def submission_command(function: Callable[[JobRequest], None]) -> click.Command:
-    """A command with the options of a submission, which is handed the request that they make."""
+def submission_command(*own: click.Option) -> Callable[[Callable[..., None]], click.Command]:
+    """A command that is handed the request that a submission's options make, and its `own`."""
 
-    def callback(operands: tuple[str, ...], **options: Any) -> None:
-        function(_request(operands, click.get_current_context().meta["typed"], options))
+    def decorate(function: Callable[..., None]) -> click.Command:
+        def callback(operands: tuple[str, ...], **options: Any) -> None:
+            values = [options.pop(str(option.name)) for option in own]
+            typed = click.get_current_context().meta["typed"]
+            function(_request(operands, typed, options), *values)
 
-    return _Submission(
-        function.__name__, callback=callback, params=list(_PARAMETERS), help=function.__doc__
-    )
+        return _Submission(
+            function.__name__, callback=callback, params=[*_PARAMETERS, *own], help=function.__doc__
+        )
+
+    return decorate
 
 
-@submission_command
-def submit(request: JobRequest) -> None:
+@submission_command(
+    click.Option(["--test"], is_flag=True, help="Submit nothing, and say when it would start."),
+    click.Option(["--json", "as_json"], is_flag=True, help="Print JSON, for programs."),
+)
+def submit(request: JobRequest, test: bool, as_json: bool) -> None:
     """Queue a script or a command, and print the job's id.
 
     A script may hold #PBS, #SBATCH or # @ directives, which options override. Otherwise the job
@@ -86,12 +107,40 @@ def submit(request: JobRequest) -> None:
     Examples:
       batchyard submit job.pbs
       batchyard submit --gpus 1 --time 2h -- python train.py --epochs 5
+      batchyard submit --test --cpus 32 --time 8h job.pbs
       first=$(batchyard submit --array 1-100 fit.sh)
       batchyard submit --after $first -- python merge.py
     """
     check_launch(request)
     start_if_private(Home.find())
-    write_lines([str(connect().submit(request))])
+    session = connect()
+    if test:
+        _foresee(session, request, as_json)
+        return
+    job = session.submit(request)
+    if as_json:
+        write_json({"id": job})
+    else:
+        write_lines([str(job)])
+    if os.isatty(STDERR) and any(step.demand.time_limit is None for step in request.steps):
+        _advise_a_time_limit(session, job)
+
+
+def _foresee(session: Session, request: JobRequest, as_json: bool) -> None:
+    from batchyard.cli.records import explanation_record
+
+    explanation = session.foresee(request)
+    if as_json:
+        write_json(explanation_record(explanation, is_submitted=False))
+    else:
+        write_lines([printable(explanation.message)])
+
+
+def _advise_a_time_limit(session: Session, job: int) -> None:
+    """A job with none cannot use the room that is kept for another, however short it is."""
+    with suppress(UnreachableError):  # The job is submitted, so this command has succeeded.
+        if any(each.reason is Reason.PRIORITY for each in session.job(Reference(job)).members):
+            say(session.why(Reference(job)).message)
 
 
 def _request(

@@ -12,11 +12,13 @@ from batchyard.dialects.origin import Origin
 from batchyard.model import templates
 from batchyard.model.errors import RefusalError
 from batchyard.model.expressions import AllOf, Expression
-from batchyard.model.request import Hold, JobRequest, Output, Program, Step
+from batchyard.model.request import Hold, JobRequest, Output, ProcessLimit, Program, Step
 from batchyard.model.text import pack_environment, printable, to_bytes, to_text, unpack_environment
 
 _STEM = f"batchyard-{templates.gap('member')}".encode()
 _DEFAULT_OUTPUT = Output(_STEM + b".out", chosen=False)
+# Not carried over: one counts the user's processes on the whole host, and Linux ignores the other.
+_OF_HOST = ("NPROC", "RSS")
 
 
 def encode_command(command: Sequence[PathName]) -> tuple[bytes, ...]:
@@ -82,7 +84,13 @@ def with_outputs_in(directory: bytes, request: JobRequest) -> JobRequest:
 
 
 def _native_step(arguments: tuple[bytes, ...], origin: Origin) -> Step:
-    program = Program(arguments, to_bytes(origin.directory), _DEFAULT_OUTPUT, umask=origin.umask)
+    limits = tuple(
+        ProcessLimit(limit.name, limit.soft)
+        for limit in origin.limits
+        if limit.name not in _OF_HOST
+    )
+    directory = to_bytes(origin.directory)
+    program = Program(arguments, directory, _DEFAULT_OUTPUT, umask=origin.umask, limits=limits)
     return Step(program, environment=pack_environment(origin.inheritable_environment()))
 
 
@@ -129,7 +137,10 @@ def _overridden_step(step: Step, choices: Choices, directory: bytes) -> Step:
             queue=choices.queue or demand.queue,
             time_limit=choices.time or demand.time_limit,
             account=choices.account or demand.account,
+            priority=demand.priority if choices.priority is None else choices.priority,
+            tokens=tuple(pair for pair in demand.tokens if pair[0] not in choices.resources),
         ),
+        rerun=step.rerun if choices.rerun is None else choices.rerun,
         environment=_with_variables(step.environment, choices.env),
         holds=step.holds | Hold.USER if choices.hold else step.holds,
         start_after=step.start_after if choices.begin is None else choices.begin,

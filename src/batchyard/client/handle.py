@@ -10,6 +10,7 @@ from batchyard.model import indices
 from batchyard.model.job import Job as Record
 from batchyard.model.job import State
 from batchyard.model.references import Reference
+from batchyard.model.request import Hold
 
 
 class Job:
@@ -84,11 +85,12 @@ class Job:
         """Returns at once; `wait` returns when the job's processes are gone."""
         self._session.cancel(Reference(self.id))
 
-    def hold(self) -> None:
-        self._session.hold(Reference(self.id))
+    def hold(self, *, system: bool = False) -> None:
+        """Only an operator can set or release a system hold."""
+        self._session.hold(Reference(self.id), Hold.SYSTEM if system else Hold.USER)
 
     def release(self) -> None:
-        self._session.release(Reference(self.id))
+        self._session.release_all(Reference(self.id))
 
     def output(self, index: int | None = None, *, stderr: bool = False) -> str:
         """What was written so far: by one array index or step, or by each in turn.
@@ -100,7 +102,7 @@ class Job:
         outputs = Outputs(self._session, self.id)
         contents = {}
         for member in record.members:
-            if member.run is None:
+            if member.run is None and not member.reruns:
                 continue
             first, second = outputs.files_of(record, member)
             wanted = (stderr and second) or first

@@ -18,6 +18,7 @@ from batchyard.model.request import ArrayRequest
 from batchyard.model.text import printable, to_bytes
 
 PathName = str | os.PathLike[str]
+_HIGHEST_PRIORITY = 2**31
 _EVENTS = {
     "ok": Event.SUCCEEDED,
     "any": Event.ENDED,
@@ -37,6 +38,8 @@ class Options(TypedDict, total=False):
     time: float | str | timedelta | None
     queue: str | None
     account: str | None
+    priority: int | None
+    rerun: bool | None
     name: str | None
     array: str | Iterable[int] | None
     after: SupportsInt | str | Iterable[SupportsInt | str] | None
@@ -59,6 +62,8 @@ class Choices(Struct, frozen=True):
     time: int | None = None
     queue: str = ""
     account: str = ""
+    priority: int | None = None
+    rerun: bool | None = None
     name: str = ""
     array: ArrayRequest | None = None
     after: tuple[After, ...] = ()
@@ -100,12 +105,22 @@ def checked_text(value: object) -> str:
     return text
 
 
-def _count(value: object, minimum: int = 0) -> int:
+def _integer(value: object) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"expected a whole number, not {type(value).__name__}")
-    if (number := value.__index__()) < minimum:
+    return int(value.__index__())
+
+
+def _count(value: object, minimum: int = 0) -> int:
+    if (number := _integer(value)) < minimum:
         raise RefusalError(f"{number} is less than {minimum}")
     return parse_count(str(number))
+
+
+def _priority(value: object) -> int:
+    if abs(number := _integer(value)) > _HIGHEST_PRIORITY:
+        raise RefusalError(f"it must be between -{_HIGHEST_PRIORITY:,} and {_HIGHEST_PRIORITY:,}")
+    return number
 
 
 def _size(value: object) -> int:
@@ -164,14 +179,21 @@ def _several(value: Any) -> Iterable[Any]:
     return [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
 
 
+def _resource_name(name: str) -> str:
+    """What `batchyard.toml` allows as the name of a resource or a limit."""
+    if not re.fullmatch(r"\w[\w.+-]{0,63}", name, re.ASCII):
+        raise RefusalError(f"{name[:80]!r} is not a name of up to 64 letters, digits and _ . + -")
+    return name
+
+
 def _resources(value: object) -> dict[str, int]:
     if isinstance(value, Mapping):
-        return {_label(name): _count(count) for name, count in value.items()}
+        return {_resource_name(_label(name)): _count(count) for name, count in value.items()}
     counts = {}
     for word in map(_label, _several(value)):
         if not (match := re.fullmatch(r"([^\s#=]+)(?:[#=](.*))?", word.strip())):
             raise RefusalError(f"{word[:80]!r} is not NAME, NAME=COUNT or NAME#COUNT")
-        counts[match[1]] = 1 if match[2] is None else parse_count(match[2])
+        counts[_resource_name(match[1])] = 1 if match[2] is None else parse_count(match[2])
     return counts
 
 
@@ -229,6 +251,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "time": _time_limit,
     "queue": _label,
     "account": _label,
+    "priority": _priority,
+    "rerun": bool,
     "name": _label,
     "array": _array,
     "after": _dependencies,

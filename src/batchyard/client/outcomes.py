@@ -4,8 +4,11 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from batchyard.model.job import Array, Job, State
+from batchyard.model.job import WAITING, Array, Job, State
 from batchyard.model.references import Reference
+
+STALLED = WAITING | {State.SUSPENDED}
+"""The states in which `why` has a cause to give."""
 
 
 def cpu_seconds(job: Job) -> float:

@@ -48,15 +48,17 @@ class Outputs:
         """Standard output, then standard error if it is kept apart."""
         program = self.program_of(job, member)
         values = job.template_values(member, self._server)
-        stdout = _locate(program.stdout, program, values)
-        stderr = _locate(program.stderr, program, values) if program.stderr else stdout
+        stdout = stderr = _locate(program.stdout, program, member, values)
+        if program.stderr:
+            stderr = _locate(program.stderr, program, member, values)
         return stdout, None if stderr.path == stdout.path else stderr
 
 
-def _locate(output: Output, program: Program, values: dict[str, str]) -> OutputFile:
+def _locate(output: Output, program: Program, member: Member, values: dict[str, str]) -> OutputFile:
     path = paths.destination(
         templates.fill(os.path.join(program.directory, output.path), values),
         templates.fill(output.name_in_directory, values),
     )
     hidden = paths.hidden(path, values.get("member", "").encode())
-    return OutputFile(path, hidden if output.hidden_until_end else path, output.append)
+    is_hidden = output.hidden_until_end and not member.reruns  # A rerun appends in place.
+    return OutputFile(path, hidden if is_hidden else path, output.append)

@@ -95,6 +95,13 @@ class Session:
     def release(self, reference: Reference, holds: Hold = Hold.USER) -> None:
         self._ask(requests.Release(reference, holds))
 
+    def release_all(self, reference: Reference) -> None:
+        """A user's own hold is lifted even if they are then refused the system hold."""
+        self.release(reference)
+        members = self.job(reference).members
+        if any(member.holds & Hold.SYSTEM and member.ended is None for member in members):
+            self.release(reference, Hold.SYSTEM)
+
     def queues(self) -> list[QueueView]:
         return cast(list[QueueView], self._ask(requests.ListQueues()))
 

@@ -53,6 +53,7 @@ def queue_views(engine: Engine) -> list[QueueView]:
     views = []
     for name in dict.fromkeys([*settings.queues, *draining]):
         queue = settings.queue(name)
+        depth = queue.backfill_depth
         views.append(
             QueueView(
                 name=name,
@@ -66,6 +67,8 @@ def queue_views(engine: Engine) -> list[QueueView]:
                 queued=counts[name, State.QUEUED],
                 held=counts[name, State.HELD],
                 running=counts[name, State.RUNNING] + counts[name, State.SUSPENDED],
+                preempts=queue.preempts,
+                backfill_depth=settings.scheduling.backfill_depth if depth is None else depth,
             )
         )
     return views

@@ -70,6 +70,10 @@ class QueueView(Struct, frozen=True):
     queued: int
     held: int
     running: int
+    """Suspended members too."""
+    preempts: bool
+    backfill_depth: int
+    """Its own, or else the server's."""
 
 
 class LimitView(Struct, frozen=True):
