@@ -115,6 +115,15 @@ def test_release_lifts_a_system_hold(batchyard_cluster, batchyard):
     assert job.wait(20).state == "completed"
 
 
+def test_an_owner_cannot_set_or_lift_a_system_hold(shared_instance, accounts):
+    alice, root = map(shared_instance.shell, (accounts.alice, accounts.root))
+    job = alice.submit("--hold", "--", "true")
+    assert "system hold" in alice.refusal("batchyard", "hold", "--system", job)
+    root.run("batchyard", "hold", "--system", job)
+    assert "system hold" in alice.refusal("batchyard", "release", job)
+    assert alice.view("show", job)["state"] == "held"
+
+
 def test_a_job_has_the_callers_soft_limits(batchyard_cluster):
     command = "ulimit -Ss 4321; ulimit -Sn 321; batchyard run -- sh -c 'ulimit -s; ulimit -n'"
     assert batchyard_cluster.run("sh", "-c", command).stdout == "4321\n321\n"
