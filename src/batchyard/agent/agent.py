@@ -111,7 +111,8 @@ class Agent:
         elif isinstance(message, nodes.Forget):
             self._runs.pop(run.key).release()
         elif isinstance(message, nodes.Stop):
-            run.stop(record.CANCELLED, message.message, message.kill_delay, message.signal)
+            phase = record.REQUEUED if message.requeue else record.CANCELLED
+            run.stop(phase, message.message, message.kill_delay, message.signal)
         elif isinstance(message, nodes.Suspend):
             run.suspend(message.suspended, message.signal)
         else:

@@ -28,6 +28,7 @@ _RETRY_SECONDS = (0.0, 0.02, 0.1, 0.5, 1.0)
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN}
 _STOPPED_STATES = {
     record.CANCELLED: State.CANCELLED,
+    record.REQUEUED: State.CANCELLED,
     record.TIMEOUT: State.TIMEOUT,
     record.OUT_OF_MEMORY: State.OUT_OF_MEMORY,
 }

@@ -60,5 +60,4 @@ def _locate(output: Output, program: Program, member: Member, values: dict[str, 
         templates.fill(output.name_in_directory, values),
     )
     hidden = paths.hidden(path, values.get("member", "").encode())
-    is_hidden = output.hidden_until_end and not member.reruns  # A rerun appends in place.
-    return OutputFile(path, hidden if is_hidden else path, output.append)
+    return OutputFile(path, hidden if output.hidden_until_end else path, output.append)

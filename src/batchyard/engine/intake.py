@@ -32,8 +32,8 @@ class Intake:
             if total > counter.left:
                 most, used, more = map(counter.spell, (counter.max, counter.used, total))
                 cause = (
-                    f"limit {counter.name} allows {most} {counter.rule.counts}:"
-                    f" there are {used} now, and this would add {more}"
+                    f"limit {counter.name} allows {most} {counter.rule.counts},"
+                    f" has {used} now, and this would add {more}"
                 )
                 raise RefusalError(cause, Code.OVER_LIMIT)
 

@@ -24,7 +24,7 @@ class Stream:
         self.final = self.path = os.path.join(
             os.getcwdb(), paths.destination(path, name_in_directory)
         )
-        if hide and not append and _is_replaceable(self.final):
+        if hide and _is_replaceable(self.final):
             self.path = paths.hidden(self.final, label)
         # Always appending, so that two writers of one file never overwrite each other's lines.
         flags = _WRITE | os.O_APPEND | (0 if append else os.O_TRUNC)
@@ -40,11 +40,11 @@ class Stream:
         except OSError as error:
             raise LaunchError("write the output file", self.final, error.strerror) from None
 
-    def finish(self) -> str:
-        """Close it and give it its final name. Returns what went wrong, if anything did."""
+    def finish(self, deliver: bool) -> str:
+        """Close it, and perhaps give it its final name. Returns what went wrong, if anything."""
         try:
             os.close(self.descriptor)
-            if self.path != self.final:
+            if deliver and self.path != self.final:
                 os.rename(self.path, self.final)
         except OSError as error:
             return str(LaunchError("deliver the output file", self.final, error.strerror))

@@ -95,7 +95,7 @@ class Keeper:
             current.message = f"cannot start: {error}"
         else:
             phase = self._supervise(pid, launch, current)
-        current.message = launch.finish(current.message)
+        current.message = launch.finish(current.message, phase != record.REQUEUED)
         current.phase, current.ended = phase, time.time()
         encoded = current.encode()
         try:  # noqa: SIM105

@@ -76,7 +76,7 @@ class Launch:
         finally:
             os.close(stdin)
 
-    def finish(self, message: str) -> str:
+    def finish(self, message: str, is_last_attempt: bool) -> str:
         """Tell the job's stderr why it ended. Returns the message, with any further trouble."""
         if message and self._streams:
             try:
@@ -84,7 +84,7 @@ class Launch:
                 os.write(self._streams[-1].descriptor, line)
             except OSError:
                 pass
-        troubles = [stream.finish() for stream in self._streams]
+        troubles = [stream.finish(is_last_attempt) for stream in self._streams]
         os.chdir("/")
         if self._tmpdir:
             files.remove_temporary_directory(self._tmpdir)

@@ -12,6 +12,7 @@ RUNNING, EXITED, LAUNCH_FAILED = "running", "exited", "launch_failed"
 CANCELLED, TIMEOUT, OUT_OF_MEMORY = "cancelled", "timeout", "out_of_memory"
 UNSTARTED = "unstarted"
 """The keeper could not write its own files. The status is the `errno`."""
+REQUEUED = "requeued"
 
 
 class Record:

@@ -64,6 +64,8 @@ class Stop(Struct, tag=True, array_like=True):
     """Sent in place of TERM."""
     message: str = "it was cancelled"
     """For the job's stderr."""
+    requeue: bool = False
+    """It will run again, so output that appears at the end stays hidden."""
 
 
 class Suspend(Struct, tag=True, array_like=True):

@@ -5,7 +5,7 @@ Nodes and the counters of limits are both pools, so one sweep plans for all that
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable
-from heapq import merge, nlargest
+from heapq import merge
 from operator import attrgetter
 
 from msgspec import Struct
@@ -109,14 +109,6 @@ class Plan:
             promise = self._try(lane, member, moment, nodes, levels, room)
         self.steps += steps
         return promise
-
-    def waited_for(self, promise: Promise, most: int) -> list[Member]:
-        """The running members whose ends the promise waits for."""
-        held = (
-            self._profile.on_node[pool] for pool, _ in promise.holdings if isinstance(pool, Node)
-        )
-        ending = {each.serial: each for some in held for each in some if each.time <= promise.start}
-        return [booking.member for booking in nlargest(most, ending.values())]
 
     def _try(
         self,

@@ -1,5 +1,7 @@
 """Says what about a request no node could ever meet."""
 
+from collections.abc import Iterable
+
 from batchyard.model.errors import suggestion
 from batchyard.model.expressions import describe
 from batchyard.model.quantities import format_size
@@ -9,12 +11,14 @@ from batchyard.scheduler.cluster import Cluster
 from batchyard.scheduler.placement import Need
 
 
-def why_never(need: Need, cluster: Cluster, among: int) -> str:
+def why_never(need: Need, cluster: Cluster, among: int, limits: Iterable[str]) -> str:
+    """`limits` are the names that a mistyped resource may also have meant."""
     shape = need.shape
     if missing := need.missing_resource():
         if missing == GPU:
             return "it asks for a GPU, and no node has one"
-        return f"no node has the resource {missing}{suggestion(missing, cluster.layout.resources)}"
+        known = [*cluster.layout.resources, *limits]
+        return f"no node has the resource {missing}{suggestion(missing, known)}"
     if not among:
         return "its queue has no nodes"
     for requirement in (shape.requirement, *(chunk.requirement for chunk in shape.chunks)):

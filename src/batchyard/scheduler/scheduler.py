@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from batchyard.model.expressions import NodeIs
 from batchyard.model.job import Job, Member, Owner, Reason, Run, Share, State
 from batchyard.model.request import GPU, Chunk, Demand, Shape, Spread
-from batchyard.model.settings import Settings
+from batchyard.model.settings import TOKENS, Settings
 from batchyard.model.usage import Usage
 from batchyard.scheduler import counters
 from batchyard.scheduler.board import FEW_NODES
@@ -213,7 +213,8 @@ class Scheduler:
         need = self.waiting.kind(demand).need
         if need.unfitness() is not Reason.NEVER_FITS:
             return None
-        return why_never(need, self.cluster, self.waiting.nodes_of(demand.queue))
+        pools = (name for name, rule in self.settings.limits.items() if rule.resource == TOKENS)
+        return why_never(need, self.cluster, self.waiting.nodes_of(demand.queue), pools)
 
     def obstacle(self, lane: Lane, entry: Entry | None, now: float) -> Reason | Counter:
         """What keeps a lane's head from starting, by the same test that refuses to start it."""

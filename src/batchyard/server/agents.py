@@ -51,7 +51,7 @@ class Agents:
         settings, key = self._core.engine.settings, _key(member, run)
         if run.requeue:
             policy, message = settings.preemption, f"it was {member.message}, and will run again"
-            self._order(run, nodes.Stop(key, policy.grace, policy.signal, message))
+            self._order(run, nodes.Stop(key, policy.grace, policy.signal, message, requeue=True))
         else:
             self._order(
                 run, nodes.Stop(key, settings.kill_delay if kill_delay is None else kill_delay)

@@ -78,11 +78,13 @@ class Layers:
         return [Setting(key, *found[0], found[1:]) for key, found in sorted(values.items())]
 
     def warnings(self, settings: Settings) -> list[str]:
-        """Names of nodes that do not exist. No error, since `up --nodes` may yet make them."""
+        """Nodes and queues that are named and do not exist. No error: `up` may yet make them."""
         named = {key[1] for key in self.file.layer if key[0] == "nodes" and len(key) > 1}
         named.update(name for queue in settings.queues.values() for name in queue.nodes)
-        unknown = sorted(named - settings.nodes.keys())
-        return [f"the settings name a node {name}, which does not exist" for name in unknown]
+        unknown = [f"node {name}" for name in sorted(named - settings.nodes.keys())]
+        queues = {name for limit in settings.limits.values() for name in limit.queues}
+        unknown += [f"queue {name}" for name in sorted(queues - settings.queues.keys())]
+        return [f"the settings name a {each}, which does not exist" for each in unknown]
 
     def _layers(self) -> list[tuple[str, Layer]]:
         host, defaults = host_name(), Settings()
@@ -169,4 +171,7 @@ def check_references(settings: Settings) -> None:
     for name, limit in settings.limits.items():
         if limit.resource not in resources:
             cause = f"there is no resource {limit.resource}{suggestion(limit.resource, resources)}"
+            raise SettingError(("limits", name, "resource"), cause)
+        if limit.resource == TOKENS and name in resources:
+            cause = f"{name} is a resource, so a limit on tokens needs another name"
             raise SettingError(("limits", name, "resource"), cause)
