@@ -37,7 +37,9 @@ class Preemptor:
             return False
         return any(self._yields_to(booking, lane) for booking in self._exposed.values())
 
-    def make_room(self, lane: Lane, among: int) -> tuple[Placement | None, list[Member]] | None:
+    def make_room(
+        self, lane: Lane, among: int, now: float
+    ) -> tuple[Placement | None, list[Member]] | None:
         """A placement and whom to suspend for it; or no placement, and whom to requeue first.
 
         `None` if preempting would not make it fit, or if enough are already on their way out.
@@ -59,7 +61,9 @@ class Preemptor:
         requeued = [booking for booking, suspend in steps if not suspend]
         if not requeued:
             return self._place(lane, among, steps), [booking.member for booking, _ in steps]
-        victims = [booking.member for booking in requeued if not _is_stopping(booking)]
+        # One that ends within the grace is left to, or it could backfill and be requeued for ever.
+        soon = now + self._settings.preemption.grace
+        victims = [each.member for each in requeued if each.time > soon and not _is_stopping(each)]
         return (None, victims) if victims else None
 
     def _fewest(self, lane: Lane, among: int, steps: list[_Step]) -> list[_Step]:

@@ -302,7 +302,7 @@ class Scheduler:
         if not self.preemptor.has_victims_for(lane):
             return None
         promised = sum(pool.bit for pool in self.promises_before(entry, now).claims)
-        found = self.preemptor.make_room(lane, self.cluster.up & ~promised)
+        found = self.preemptor.make_room(lane, self.cluster.up & ~promised, now)
         return Decision(lane.head, lane, *found) if found else None
 
     def _book(
