@@ -239,7 +239,7 @@ class Scheduler:
         ):
             return counter
         line = kind.line
-        if line.depth == 0 and line.entries and line.entries[0] < entry:
+        if line.depth == 0 and line.entries and line.entries[0] < entry and not lane.resumes:
             return Reason.PRIORITY
         placement = self._place(lane, free_now)
         if placement is None:
@@ -267,7 +267,7 @@ class Scheduler:
         is_new = lane.bucket is None
         line = lane.kind.line
         self.waiting.join_line(lane, entry)
-        if line.depth or line.entries[0] is entry:
+        if line.depth or line.entries[0] is entry or lane.resumes:
             self._board.sleep(lane, entry)
         else:
             self._board.take_out(lane, entry)  # It is woken when it comes first.
