@@ -1,6 +1,10 @@
 """Whether a limit on running members keeps a lane's head from starting."""
 
+from collections.abc import Callable
+
+from batchyard.scheduler.amounts import first_count
 from batchyard.scheduler.board import Board
+from batchyard.scheduler.cluster import Pool
 from batchyard.scheduler.lanes import Entry, Lane
 from batchyard.scheduler.limits import Counter
 from batchyard.scheduler.profile import Profile
@@ -9,6 +13,13 @@ from batchyard.scheduler.profile import Profile
 def exhausted(lane: Lane) -> Counter | None:
     for counter, amount in lane.charges:
         if amount > counter.left and not counter.is_soft:
+            return counter
+    return None
+
+
+def promised_away(lane: Lane, usable: Callable[[Pool], int]) -> Counter | None:
+    for counter, amount in lane.charges:
+        if amount > first_count(usable(counter)) and not counter.is_soft:
             return counter
     return None
 

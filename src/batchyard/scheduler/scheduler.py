@@ -250,9 +250,8 @@ class Scheduler:
         if not promises.claims:
             return placement
         usable = partial(promises.usable, now + kind.duration)
-        for counter, amount in lane.charges:
-            if not (counter.is_soft or self.cluster.layout.fits(amount, usable(counter))):
-                return counter
+        if lane.charges and (counter := counters.promised_away(lane, usable)):
+            return counter
         return self._place(lane, usable) or Reason.PRIORITY
 
     def _examine(self, entry: Entry, now: float) -> Decision | None:
@@ -297,11 +296,16 @@ class Scheduler:
 
     def _preempt(self, entry: Entry, now: float) -> Decision | None:
         lane, line = entry[-1], entry[-1].kind.line
-        if counters.exhausted(lane) or (line.depth == 0 and line.entries[0] is not entry):
+        if line.depth == 0 and line.entries[0] is not entry:
+            return None
+        if counters.in_the_way(lane, entry, self._board, self.profile, now):
             return None
         if not self.preemptor.has_victims_for(lane):
             return None
-        promised = sum(pool.bit for pool in self.promises_before(entry, now).claims)
+        promises = self.promises_before(entry, now)
+        if counters.promised_away(lane, partial(promises.usable, now + lane.kind.duration)):
+            return None
+        promised = sum(pool.bit for pool in promises.claims)
         found = self.preemptor.make_room(lane, self.cluster.up & ~promised, now)
         return Decision(lane.head, lane, *found) if found else None
 
