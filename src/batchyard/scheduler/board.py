@@ -68,6 +68,8 @@ class Board:
             bucket.shortest = min(bucket.shortest, lane.kind.duration)
             bucket.resumes |= lane.resumes
             insort(bucket.entries, entry)
+            if counter and bucket.entries[-1] is not entry:
+                self._wake_if_first(bucket, counter, entry)
 
     def take_out(self, lane: Lane, entry: Entry) -> None:
         if bucket := lane.bucket:
@@ -75,12 +77,20 @@ class Board:
             position = bisect_left(bucket.entries, entry)
             del bucket.entries[position]
             if bucket.counter:
-                if position == 0:  # Those behind it may have been leaving its tokens free.
-                    self.wake_pool(bucket.counter)
+                self._wake_if_first(bucket, bucket.counter, entry)
                 if not bucket.entries:
                     del self.by_counter[bucket.counter]
             elif not bucket.entries:
                 del self._by_size[bucket.size_class]
+
+    def _wake_if_first(self, bucket: Bucket, counter: Counter, entry: Entry) -> None:
+        """What a counter has left is kept for the first that it could serve, who has changed."""
+        for other in bucket.entries:
+            if other >= entry:
+                break
+            if dict(other[-1].charges)[counter] <= counter.max:
+                return
+        self.wake_pool(counter)
 
     def next_candidate(self, now: float, promises: Promises) -> Entry | None:
         """The best woken lane that has not been offered in this pass."""
