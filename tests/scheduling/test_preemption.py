@@ -116,6 +116,7 @@ def test_a_requeued_pbs_job_keeps_its_output(site):
     site.await_state(urgent, "running")
     shown = site.qstat("1")
     assert (shown["job_state"], shown["run_count"]) == ("Q", 1)
+    assert not Path("job.sh.o1").exists()
     so_far = f"start 0 \nwarned\n{NOTICE}"
     assert site.run("batchyard", "logs", 1).stdout == victim.output() == so_far
     with subprocess.Popen(["batchyard", "logs", "-f", "1"], stdout=subprocess.PIPE) as logs:
