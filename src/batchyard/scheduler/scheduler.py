@@ -337,13 +337,15 @@ class Scheduler:
     def _await_resumption(
         self, owner: Owner, member: Member, run: Run, original: Lane, now: float
     ) -> None:
+        # New settings may have made its nodes smaller, or taken them from its queue.
         chunks = tuple(
-            Chunk(cpus=share.cpus, requirement=NodeIs("name", "==", share.node))
+            Chunk(cpus=min(share.cpus, node.cpus), requirement=NodeIs("name", "==", node.name))
             for share in run.shares
-            if share.node in self.cluster.by_name
+            if (node := self.settings.nodes.get(share.node))
         )
+        among = self.cluster.named(share.node for share in run.shares) or self.cluster.everything
         shape = Shape(chunks or (Chunk(cpus=0),), Spread.SCATTER)
-        kind = self.waiting.kind(replace(member.demand, shape=shape, tokens=()))
+        kind = self.waiting.kind(replace(member.demand, shape=shape, tokens=()), among)
         charges = tuple(each for each in original.charges if each[0].yields)
         lane = Lane(kind, original.party, charges, resumes=True)
         self.waiting.open(member, lane)

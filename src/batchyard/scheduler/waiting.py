@@ -166,9 +166,12 @@ class Waiting:
             self.board.take_out(lane, entry)
             lane.entry = None
 
-    def _kind(self, demand: Demand) -> Kind:
+    def _kind(self, demand: Demand, among: int = 0) -> Kind:
+        """`among` is the nodes that it may use, if they are not its queue's."""
         shape, settings = demand.shape, self._settings
-        need = self._needs.get((shape, demand.queue))
+        need = (
+            Need(shape, self._cluster, among) if among else self._needs.get((shape, demand.queue))
+        )
         if need is None:
             need = Need(shape, self._cluster, self.nodes_of(demand.queue))
             self._needs[shape, demand.queue] = need
