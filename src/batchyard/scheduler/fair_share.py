@@ -5,7 +5,7 @@ half-life, which gives the same ratios, and makes a start or an end one addition
 """
 
 from collections.abc import Iterable
-from math import log, sqrt
+from math import inf, log, nextafter, sqrt
 from typing import TYPE_CHECKING
 
 from batchyard.model.settings import Scheduling
@@ -67,7 +67,7 @@ class FairShare:
         self._users: dict[str, User] = {}
         self._others: dict[tuple[str, str], Tally] = {}
         self._parties: dict[tuple[str, str, str], Party] = {}
-        self._changed: dict[Party, float] = {}
+        self._changed: dict[Party, None] = {}
         for usage in sorted(remembered, key=lambda usage: usage.time):
             party = self.party(usage.user, usage.group, usage.account)
             party.user.recent_runs = usage.recent_runs
@@ -102,7 +102,7 @@ class FairShare:
             tally.base += change
             tally.held -= weight
         party.ended += change * (1 - 2 ** ((since - now) / self._policy.half_life))
-        self._changed[party] = now
+        self._changed[party] = None
 
     def learn(self, party: Party, run_seconds: float) -> None:
         party.user.recent_runs = (*party.user.recent_runs, run_seconds)[-_RUNS_REMEMBERED:]
@@ -133,7 +133,9 @@ class FairShare:
 
     def take_changes(self) -> list[Usage]:
         changed, self._changed = self._changed, {}
-        return [self._record(party, time) for party, time in changed.items()]
+        # Later than any before, since a user's run times are restored from their latest record.
+        time = nextafter(self._latest, inf)
+        return [self._record(party, time) for party in changed]
 
     def records(self) -> list[Usage]:
         """All of it, to carry over to new settings."""
