@@ -84,9 +84,9 @@ class Lane:
         "first",
         "in_line",
         "kind",
+        "made_room",
         "members",
         "party",
-        "preemptor",
         "promised",
         "resumes",
         "size_delay",
@@ -100,8 +100,8 @@ class Lane:
         self.charges = charges
         self.resumes = resumes
         """Its one member is suspended, and wants its CPUs back."""
-        self.preemptor: Member | None = None
-        """The member for which others are being requeued. It goes first, or they could return."""
+        self.made_room = False
+        """Others were requeued for its head, which goes first so that they cannot return."""
         self.size_delay = 0.0
         """How far its head is moved back for its size, as predicted when it became the head."""
         self.entry: Entry | None = None

@@ -47,7 +47,11 @@ class Order:
             for other in user.lanes:
                 if other.kind.demand.priority > priority and other.entry:
                     time = max(time, other.entry[1])
-        band = _RESUMING if lane.resumes or member is lane.preemptor else _WITHIN_LIMITS
+        band = (
+            _RESUMING
+            if lane.resumes or (lane.made_room and member is lane.head)
+            else _WITHIN_LIMITS
+        )
         if lane.charges and is_over_a_soft_limit(lane):
             band = _OVER_A_SOFT_LIMIT
         band -= kind.queue.priority * _BANDS

@@ -1,5 +1,7 @@
 """Finds the running members to set aside so that a more urgent one fits."""
 
+from itertools import takewhile
+
 from batchyard.model.job import Member, State
 from batchyard.model.settings import Excess, Settings
 from batchyard.scheduler.amounts import FIELD
@@ -61,8 +63,12 @@ class Preemptor:
         requeued = [booking for booking, suspend in steps if not suspend]
         if not requeued:
             return self._place(lane, among, steps), [booking.member for booking, _ in steps]
-        # One that ends within the grace is left to, or it could backfill and be requeued for ever.
+        # What ends within the grace is waited for. Else victims could backfill into the room being
+        # cleared, and be requeued again.
         soon = now + self._settings.preemption.grace
+        ending = takewhile(lambda each: each.time <= soon, self._profile.by_end())
+        if self._place(lane, among, [(each, False) for each in ending]):
+            return None
         victims = [each.member for each in requeued if each.time > soon and not _is_stopping(each)]
         return (None, victims) if victims else None
 

@@ -109,8 +109,8 @@ class Scheduler:
         if member is not decision.member and lane.entry:  # The rest of the array is still the head.
             lane.promised = ()
             self._board.wake(lane.entry)
-        if lane.preemptor is decision.member:
-            lane.preemptor = None
+        if lane.made_room:
+            lane.made_room = False
             if lane.members:
                 self.waiting.rank(lane)
         if self.fair_share.update(lane.party, now):
@@ -120,7 +120,7 @@ class Scheduler:
 
     def keep_room_for(self, decision: Decision) -> None:
         """Its victims are on their way back to the queue, where they might rank before it."""
-        decision.lane.preemptor = decision.member
+        decision.lane.made_room = True
         self.waiting.rank(decision.lane)
 
     def book(self, job: Job, member: Member, run: Run, now: float) -> None:
