@@ -128,7 +128,7 @@ class Core:
         self.history = History(store)
         stored = dict(store.fact("settings", list[tuple[Key, Any]], []))
         self.layers = Layers(file, stored, store.fact("hardware", dict[str, Hardware], {}))
-        self.engine = Engine(self.layers.resolve(), store.fact("next_id", int, 1), store.usage())
+        self.engine = Engine(self.layers.resolve(), store.next_id(), store.usage())
         gc.disable()
         jobs = store.live_jobs()
         conditions = {member.conditions for job in jobs for member in job.members}
@@ -148,8 +148,6 @@ class Core:
             if time.monotonic() >= self._failure[0]:
                 engine.advance(now)
             changes = engine.take_changes()
-            if changes.submitted:
-                self.facts["next_id"] = engine.next_id
             if changes or self.facts:
                 changes.usage = engine.take_usage()
                 self.store.commit(changes, self.submissions, self.facts, now)

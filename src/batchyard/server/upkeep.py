@@ -14,6 +14,8 @@ _JOBS_PER_TURN = 500
 _LONGEST_INTERVAL_SECONDS = 3600
 _RETRY_KEY_SECONDS = 86400
 _SCRUB_DELAY_SECONDS = 1.0
+_MOST_SCRUB_DELAYS = 30
+_COMMITS_IN_A_LULL = 10
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,7 @@ class Upkeep:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._scrub_timer: asyncio.TimerHandle | None = None
+        self._commits = 0
         self._retention = core.engine.settings.retention
         self._retention_changed = asyncio.Event()
         core.after_commit.append(self._after_commit)
@@ -38,16 +41,25 @@ class Upkeep:
                 async with asyncio.timeout(min(self._retention / 2, _LONGEST_INTERVAL_SECONDS)):
                     await self._retention_changed.wait()
 
-    def _after_commit(self, _: Changes) -> None:
+    def _after_commit(self, changes: Changes) -> None:
         core = self._core
         if core.engine.settings.retention != self._retention:
             self._retention = core.engine.settings.retention
             self._retention_changed.set()
+        self._commits += bool(changes)
         if core.store.has_stale_secrets and self._scrub_timer is None:
-            loop = asyncio.get_running_loop()
-            self._scrub_timer = loop.call_later(_SCRUB_DELAY_SECONDS, self._scrub)
+            self._scrub_soon(_MOST_SCRUB_DELAYS)
 
-    def _scrub(self) -> None:
+    def _scrub_soon(self, delays_left: int) -> None:
+        self._commits = 0
+        loop = asyncio.get_running_loop()
+        self._scrub_timer = loop.call_later(_SCRUB_DELAY_SECONDS, self._scrub, delays_left - 1)
+
+    def _scrub(self, delays_left: int) -> None:
+        # It waits for a lull, since a log that must grow again makes each sync half as slow again.
+        if self._commits > _COMMITS_IN_A_LULL and delays_left:
+            self._scrub_soon(delays_left)
+            return
         self._scrub_timer = None
         with suppress(StoreError):  # It is tried again after the next commit.
             self._core.store.scrub()

@@ -22,8 +22,7 @@ MIGRATIONS = (
         started REAL,
         script BLOB
     );
-    CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
-    CREATE INDEX live_jobs ON jobs (id) WHERE ended IS NULL;
+    CREATE INDEX jobs_by_end ON jobs (ended);
     CREATE INDEX jobs_by_script ON jobs (script) WHERE script IS NOT NULL;
     CREATE TABLE steps (
         job INTEGER NOT NULL,

@@ -39,34 +39,36 @@ class Store:
         self, changes: Changes, submissions: Submissions, facts: Mapping[str, Any], now: float
     ) -> None:
         """One transaction and one sync."""
-        with self._transaction() as database:
+        with self._transaction():
             self._insert_jobs(changes)
             self._update_members(changes)
-            database.executemany(
+            self._many(
                 "UPDATE jobs SET tallies = ?, ended = ?, started = ? WHERE id = ?",
                 [(*rows.job_progress(job), job.id) for job in changes.jobs.values()],
             )
             if ended := [job.id for job in changes.jobs.values() if job.ended is not None]:
                 self._drop_environments(ended)
-            database.executemany(
+            self._many(
                 "INSERT INTO submissions VALUES (?, ?, ?, ?, ?)",
                 [(*key, ids[0], len(ids), now) for key, ids in submissions.items()],
             )
-            database.executemany(
+            self._many(
                 "INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?)",
                 [
                     (each.user, each.group, each.account, rows.encode(each))
                     for each in changes.usage
                 ],
             )
-            database.executemany(
-                "INSERT OR REPLACE INTO facts VALUES (?, ?)",
-                [(name, rows.encode(value)) for name, value in facts.items()],
-            )
+            self._set_facts(facts)
 
     def fact(self, name: str, kind: type[Value], default: Value) -> Value:
         row = self._one("SELECT value FROM facts WHERE name = ?", name)
         return msgpack.decode(row[0], type=kind) if row else default
+
+    def next_id(self) -> int:
+        """Above every id there has been: `prune` notes the highest before it forgets any."""
+        (highest,) = self._database.execute("SELECT max(id) FROM jobs").fetchone()
+        return max(int(highest or 0) + 1, self.fact("next_id", int, 1))
 
     def submission(self, key: bytes, uid: int) -> list[int] | None:
         row = self._one(
@@ -120,10 +122,12 @@ class Store:
             f"SELECT id, script FROM jobs WHERE ended < ? AND id NOT IN {_LISTED} LIMIT ?",
             (before, json.dumps(list(spared)), most),
         ).fetchall()
-        with self._transaction() as database:
+        with self._transaction():
+            if found:
+                self._set_facts({"next_id": self.next_id()})
             for table, column in (("members", "job"), ("steps", "job"), ("jobs", "id")):
                 statement = f"DELETE FROM {table} WHERE {column} = ?"
-                database.executemany(statement, [(id,) for id, _ in found])
+                self._many(statement, [(id,) for id, _ in found])
             self._drop_unused({script for _, script in found if script})
         return len(found)
 
@@ -136,10 +140,14 @@ class Store:
         self.has_stale_secrets = False
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self) -> Iterator[None]:
         self._database.execute("BEGIN")
-        with self._database as database:
-            yield database
+        with self._database:
+            yield
+
+    def _many(self, statement: str, parameters: Collection[rows.Row]) -> int:
+        """Returns how many rows changed."""
+        return self._database.executemany(statement, parameters).rowcount if parameters else 0
 
     def _one(self, query: str, *parameters: object) -> rows.Row | None:
         row: rows.Row | None = self._database.execute(query, parameters).fetchone()
@@ -173,6 +181,10 @@ class Store:
                 job.members = [reader.member(job, index, demand, progress)]
         return list(jobs.values())
 
+    def _set_facts(self, facts: Mapping[str, Any]) -> None:
+        encoded = [(name, rows.encode(value)) for name, value in facts.items()]
+        self._many("INSERT OR REPLACE INTO facts VALUES (?, ?)", encoded)
+
     def _insert_jobs(self, changes: Changes) -> None:
         if not changes.submitted:
             return
@@ -183,11 +195,11 @@ class Store:
                 digests[data] = blake2b(data, digest_size=20).digest()
             return digests[data] if data else None
 
-        self._database.executemany(
+        self._many(
             "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(*rows.job_row(job), digest(request.script)) for job, request in changes.submitted],
         )
-        self._database.executemany(
+        self._many(
             "INSERT INTO steps VALUES (?, ?, ?, ?)",
             [
                 (job.id, number, rows.encode(step.program), digest(step.environment))
@@ -195,9 +207,7 @@ class Store:
                 for number, step in enumerate(request.steps)
             ],
         )
-        self._database.executemany(
-            "INSERT OR IGNORE INTO contents (data, digest) VALUES (?, ?)", digests.items()
-        )
+        self._many("INSERT OR IGNORE INTO contents (data, digest) VALUES (?, ?)", digests.items())
 
     def _update_members(self, changes: Changes) -> None:
         updates, moved = [], []
@@ -207,10 +217,8 @@ class Store:
                 shelf = rows.ENDED_GROUPS if member.group else rows.ENDED_SINGLES
                 moved.append((member.job, member.index))
             updates.append(rows.member_row(member, shelf))
-        self._database.executemany(
-            "DELETE FROM members WHERE job = ? AND shelf = 0 AND number = ?", moved
-        )
-        self._database.executemany("INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?)", updates)
+        self._many("DELETE FROM members WHERE job = ? AND shelf = 0 AND number = ?", moved)
+        self._many("INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?)", updates)
 
     def _drop_environments(self, jobs: list[int]) -> None:
         """They hold secrets, and these jobs cannot run again."""
@@ -224,10 +232,10 @@ class Store:
         self._drop_unused({digest for (digest,) in found if digest})
 
     def _drop_unused(self, digests: set[bytes]) -> None:
-        dropped = self._database.executemany(
+        dropped = self._many(
             "DELETE FROM contents WHERE digest = ?1"
             " AND NOT EXISTS (SELECT 1 FROM steps WHERE environment = ?1)"
             " AND NOT EXISTS (SELECT 1 FROM jobs WHERE script = ?1)",
             [(digest,) for digest in digests],
         )
-        self.has_stale_secrets |= dropped.rowcount > 0
+        self.has_stale_secrets |= dropped > 0
