@@ -221,7 +221,11 @@ class Scheduler:
         if entry is None:
             return self.waiting.barrier(lane)
         outcome = self._judge(lane, entry, now)
-        return Reason.NONE if isinstance(outcome, list) else outcome
+        if not isinstance(outcome, list):
+            return outcome
+        if lane.entry is entry:  # Promises that were left standing refused it; fresh ones do not.
+            self.waiting.wake(entry)
+        return Reason.NONE
 
     def promises_before(self, entry: Entry, now: float) -> Promises:
         promises = self.promises
