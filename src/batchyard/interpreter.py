@@ -31,7 +31,7 @@ def compiled(modules: Sequence[str]) -> bytes:
 def loader_source(path: str, *arguments: str) -> str:
     """Calls `main` of the last module in a file from `compiled`."""
     return (
-        "import marshal, sys\n"
+        "import gc, marshal, sys; gc.disable()\n"
         f"for name, code in marshal.loads(open({path!a}, 'rb', 0).read()):\n"
         "    module = sys.modules[name] = type(sys)(name); exec(code, vars(module))\n"
         f"module.main({', '.join(map(ascii, arguments))})"

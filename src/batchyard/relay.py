@@ -9,7 +9,7 @@ import posix
 import sys
 import time
 
-from batchyard.protocol import frames, limits
+from batchyard.protocol import frames
 
 # The first byte of each frame from the server.
 STDOUT, STDERR, EXIT = b"1", b"2", b"Q"
@@ -36,9 +36,9 @@ class _Relay:
     def run(self) -> int:
         deadline = None
         while True:
-            request, tried = self._request(), time.monotonic()
+            tried = time.monotonic()
             try:
-                return self._converse(request)
+                return self._converse()
             except OSError as error:
                 now = time.monotonic()
                 if deadline is None or now - tried > 1:
@@ -60,21 +60,21 @@ class _Relay:
         umask = posix.umask(0)
         posix.umask(umask)
         facts = [umask, self._waiting, posix.isatty(2), len(sys.argv) - 1]
-        facts += [value for _, *pair in limits.current() for value in pair]
         words = [b" ".join([b"%d" % fact for fact in facts]), self._command.encode(), directory]
+        words.append(_read(b"/proc/self/limits", 2**16))  # Cheaper than loading `resource`.
         encoding = sys.getfilesystemencoding()
         words += [word.encode(encoding, "surrogateescape") for word in sys.argv[1:]]
         # Not `environ`, to which Python adds LC_CTYPE in the C locale.
         words.append(_read(b"/proc/self/environ", 2**26))
         return frames.RELAY + frames.VERSION + self._key + b"\0".join(words)
 
-    def _converse(self, request: bytes) -> int:
+    def _converse(self) -> int:
         link = frames.Link(f"{self._home}/run/server.sock")
         # Output is held back, so that an answer that breaks off can be asked for again.
         held: list[bytes] = []
         room = _MOST_HELD_BYTES
         try:
-            link.send(request)
+            link.send(self._request())  # Put together while the server wakes up and accepts.
             while True:
                 reply = link.receive()
                 kind = reply[:1]

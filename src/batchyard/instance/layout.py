@@ -13,7 +13,7 @@ from batchyard.model import caps
 from batchyard.model.errors import RefusalError
 
 _LONGEST_HOME = 450  # SQLite opens no path over 512 bytes.
-_RELAY_MODULES = ("batchyard.protocol.frames", "batchyard.protocol.limits", "batchyard.relay")
+_RELAY_MODULES = ("batchyard.protocol.frames", "batchyard.relay")
 _LONGEST_SHEBANG = 127
 
 

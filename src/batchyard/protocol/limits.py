@@ -1,4 +1,4 @@
-"""The process limits that a command reports about its caller. Built-in modules only."""
+"""The process limits that a job can inherit from its submitter. Built-in modules only."""
 
 import resource
 

@@ -3,28 +3,40 @@
 import errno
 import os
 import time
+from functools import lru_cache
 
 from batchyard import relay
 from batchyard.dialects import registry
 from batchyard.dialects.origin import Origin
 from batchyard.model import caps
 from batchyard.model.errors import RefusalError
-from batchyard.model.request import ProcessLimit
+from batchyard.model.request import INFINITY, ProcessLimit
 from batchyard.model.text import printable, to_bytes, to_text, unpack_environment
-from batchyard.protocol import limits
 from batchyard.server.conversation import Conversation
 from batchyard.server.permissions import Principal
 from batchyard.server.service import Service
 
 KEY_BYTES = 16
+_LIMIT_LABELS = {
+    "AS": b"address space",
+    "CORE": b"core file size",
+    "CPU": b"cpu time",
+    "DATA": b"data size",
+    "FSIZE": b"file size",
+    "MEMLOCK": b"locked memory",
+    "NOFILE": b"open files",
+    "NPROC": b"processes",
+    "RSS": b"resident set",
+    "STACK": b"stack size",
+}
 
 
 class RelayedCaller:
     """The `dialects.interface.Caller` at the other end of a relay."""
 
     def __init__(self, conversation: Conversation, principal: Principal, request: bytes) -> None:
-        facts, command, directory, rest = request.split(b"\0", 3)
-        umask, resumed, terminal, count, *values = map(int, facts.split())
+        facts, command, directory, limits, rest = request.split(b"\0", 4)
+        umask, resumed, terminal, count = map(int, facts.split())
         *arguments, environment = rest.split(b"\0", count)
         self.command = to_text(command)
         self.arguments = list(map(to_text, arguments))
@@ -39,7 +51,7 @@ class RelayedCaller:
             directory=to_text(directory),
             environment=unpack_environment(environment),
             umask=umask,
-            limits=tuple(map(ProcessLimit, limits.NAMES, values[::2], values[1::2])),
+            limits=_read_limits(limits),
             now=time.time(),
         )
         self._conversation = conversation
@@ -92,3 +104,14 @@ async def serve_relay(conversation: Conversation, service: Service, request: byt
 
 def refusal(error: RefusalError) -> list[bytes]:
     return [relay.STDERR + f"{printable(error.message)}\n".encode(), relay.EXIT + b"\1"]
+
+
+@lru_cache(maxsize=64)
+def _read_limits(table: bytes) -> tuple[ProcessLimit, ...]:
+    """From the text of /proc/PID/limits."""
+    limits = []
+    for name, label in _LIMIT_LABELS.items():
+        values = table.partition(b"Max " + label)[2].split(None, 2)[:2]
+        soft, hard = (INFINITY if value == b"unlimited" else int(value) for value in values)
+        limits.append(ProcessLimit(name, soft, hard))
+    return tuple(limits)
