@@ -158,8 +158,11 @@ class Dependencies:
 def _verdict(leaf: After, subject: Job | Member) -> bool | None:
     """`None` while it could still go either way."""
     if subject.ended is None:
-        started = subject.run if isinstance(subject, Member) else subject.started
-        return True if leaf.event is Event.STARTED and started is not None else None
+        if isinstance(subject, Member):
+            started = subject.run is not None or subject.reruns > 0
+        else:
+            started = subject.started is not None
+        return True if leaf.event is Event.STARTED and started else None
     state = subject.state
     match leaf.event:
         case Event.STARTED | Event.ENDED:
