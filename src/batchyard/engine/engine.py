@@ -6,6 +6,7 @@ the orders to send. Every request is checked whole before anything changes.
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from sys import intern
 
 from batchyard.engine import admission, arrays
 from batchyard.engine.execution import Execution
@@ -172,7 +173,7 @@ def _new_job(id: int, request: JobRequest, demands: list[Demand], owner: Owner, 
         Member(id, number, demand, holds=step.holds, name=step.name, conditions=_conditions(step))
         for number, (step, demand) in enumerate(zip(request.steps, demands, strict=True))
     ]
-    job = Job(id, request.name, owner, now, request.dialect, members[:], demands[0])
+    job = Job(id, intern(request.name), owner, now, intern(request.dialect), members[:], demands[0])
     if array := request.array:
         job.array = Array(array.indices, array.max_running)
         members[0].index = indices.highest(array.indices)

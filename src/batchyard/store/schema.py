@@ -78,6 +78,7 @@ def open_database(path: str, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")
+        connection.execute("PRAGMA cache_size = -1024")  # KiB. The kernel caches the file too.
         for number, migration in enumerate(migrations[version:], version + 1):
             _migrate(connection, migration, number)
     except BaseException as error:
