@@ -127,7 +127,9 @@ class Competition:
             return ()
         assert self._entry
         claims = scheduler.promises_before(self._entry, self._now).claims
-        found = preemptor.make_room(lane, scheduler.cluster.up & ~sum(pool.bit for pool in claims))
+        found = preemptor.make_room(
+            lane, scheduler.cluster.up & ~sum(pool.bit for pool in claims), self._now
+        )
         return job_ids(found[1]) if found else ()
 
     def _ahead(self) -> tuple[int, ...]:
