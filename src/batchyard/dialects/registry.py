@@ -16,10 +16,17 @@ if TYPE_CHECKING:
     from batchyard.dialects.interface import Command
 
 COMMAND_NAMES = {
-    "pbs": ("qsub", "qstat", "qdel"),
-    "slurm": ("sbatch", "squeue", "scancel"),
-    "loadleveler": ("llsubmit", "llq", "llcancel"),
+    "pbs.commands": (
+        *("qsub", "qstat", "qdel", "qhold", "qrls", "qalter"),
+        *("qmove", "qrerun", "qsig", "qrun", "qorder", "qselect"),
+    ),
+    "pbs.admin.commands": ("qmgr", "qstart", "qstop", "qenable", "qdisable", "pbsnodes"),
+    "pbs.tasks": ("pbsdsh", "pbs_tmrsh"),
+    "pbs.tracejob": ("tracejob",),
+    "slurm.commands": ("sbatch", "squeue", "scancel"),
+    "loadleveler.commands": ("llsubmit", "llq", "llcancel"),
 }
+"""By the module whose `COMMANDS` has them. A module is loaded when one of them is first used."""
 _DIRECTIVE = (
     r"(?m)^[ \t]*#(?:(?P<pbs>PBS\b)|(?P<slurm>SBATCH\b)"
     r"|(?P<loadleveler>[ \t]*@[ \t]*(?:[\w.]+[ \t]*=|(?i:queue)[ \t]*$)))"
@@ -45,9 +52,9 @@ def translate(dialect: str, script: Script, origin: Origin) -> JobRequest:
 
 @cache
 def command(name: str) -> "Command":
-    for dialect, names in COMMAND_NAMES.items():
+    for module, names in COMMAND_NAMES.items():
         if name in names:
-            found: Command = import_module(f"{__package__}.{dialect}.commands").COMMANDS[name]
+            found: Command = import_module(f"{__package__}.{module}").COMMANDS[name]
             return found
     raise RefusalError("the server has no such command")
 

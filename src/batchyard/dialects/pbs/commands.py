@@ -1,27 +1,24 @@
-"""The classic PBS commands."""
+"""The PBS commands for jobs. Each is loaded when it is first used."""
+
+from functools import cache
+from importlib import import_module
 
 from batchyard.dialects.interface import Api, Caller, Command
-from batchyard.dialects.options import UsageError
-from batchyard.dialects.pbs import qdel, qstat, qsub
-from batchyard.dialects.pbs.reporting import report
-from batchyard.model.errors import RefusalError
+from batchyard.dialects.pbs.reporting import in_pbs_words
+from batchyard.dialects.registry import COMMAND_NAMES
 
 
-def _in_pbs_words(name: str, command: Command, usage: str) -> Command:
+@cache
+def _load(name: str) -> Command:
+    module = import_module(f"{__package__}.{name}")
+    return in_pbs_words(name, module.run, module.USAGE)
+
+
+def _command(name: str) -> Command:
     async def run(caller: Caller, api: Api) -> int:
-        try:
-            return await command(caller, api)
-        except RefusalError as error:
-            status = report(caller, name, error)
-            if isinstance(error, UsageError):
-                caller.write_error(usage)
-            return status
+        return await _load(name)(caller, api)
 
     return run
 
 
-COMMANDS: dict[str, Command] = {
-    "qsub": _in_pbs_words("qsub", qsub.run, qsub.USAGE),
-    "qstat": _in_pbs_words("qstat", qstat.run, qstat.USAGE),
-    "qdel": _in_pbs_words("qdel", qdel.run, qdel.USAGE),
-}
+COMMANDS: dict[str, Command] = {name: _command(name) for name in COMMAND_NAMES["pbs.commands"]}

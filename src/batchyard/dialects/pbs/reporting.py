@@ -1,6 +1,6 @@
 """What all PBS commands print in the same way: refusals, usage and the version."""
 
-from batchyard.dialects.interface import Caller
+from batchyard.dialects.interface import Api, Caller, Command
 from batchyard.dialects.options import Options, UsageError
 from batchyard.dialects.pbs import VERSION_LINE, errors
 from batchyard.model.errors import RefusalError
@@ -29,3 +29,18 @@ def describe_command(caller: Caller, given: dict[str, str], usage: str, options:
     elif "--help" in given:
         caller.write(f"{usage}\n{options.help()}")
     return "--version" in given or "--help" in given
+
+
+def in_pbs_words(name: str, command: Command, usage: str) -> Command:
+    """The command, with any refusal that it lets through printed as PBS would."""
+
+    async def run(caller: Caller, api: Api) -> int:
+        try:
+            return await command(caller, api)
+        except RefusalError as error:
+            status = report(caller, name, error)
+            if isinstance(error, UsageError):
+                caller.write_error(usage)
+            return status
+
+    return run
