@@ -21,6 +21,7 @@ class Home:
         self.daemon_log = f"{self.state}/daemons.log"
         self.spool = f"{self.path}/spool"
         self.logs = f"{self.path}/logs"
+        self.accounting = f"{self.path}/accounting"
         self.shared_marker = f"{self.path}/shared"
 
     @classmethod
