@@ -15,6 +15,8 @@ from batchyard.protocol import frames
 STDOUT, STDERR, EXIT = b"1", b"2", b"Q"
 READ_FILE, CHECK_PROGRAM = b"F", b"X"
 """Answered with one byte of `errno`, zero for success, then any content."""
+ASK_CLIENT = b"C"
+"""Run `batchyard` with these arguments. Answered with its exit status, then its output."""
 WAITING = b"W"
 """From here the command can be run again without repeating what it has printed."""
 
@@ -81,6 +83,9 @@ class _Relay:
                 if kind in (READ_FILE, CHECK_PROGRAM):
                     link.send(self._files.get(reply) or self._inspect(reply))
                     continue
+                if kind == ASK_CLIENT:
+                    link.send(self._ask_client(reply[1:].split(b"\0")))
+                    continue
                 if kind in (STDOUT, STDERR):
                     held.append(reply)
                     if (room := room - len(reply)) > 0:
@@ -108,6 +113,16 @@ class _Relay:
             answer = bytes([error.errno or _PERMISSION_DENIED])
         self._files[question] = answer
         return answer
+
+    def _ask_client(self, arguments: list[bytes]) -> bytes:
+        import subprocess
+
+        try:
+            command: list[str | bytes] = [f"{self._home}/bin/batchyard", *arguments]
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        except OSError as error:
+            self._quit(f"cannot run {self._home}/bin/batchyard: {error.strerror}")
+        return bytes([done.returncode % 256]) + done.stdout
 
     def _print(self, descriptor: int, data: bytes) -> None:
         self._printed = True

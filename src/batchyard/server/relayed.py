@@ -3,6 +3,7 @@
 import errno
 import os
 import time
+from collections.abc import Sequence
 from functools import lru_cache
 
 from batchyard import relay
@@ -71,6 +72,13 @@ class RelayedCaller:
 
     async def check_program(self, path: str) -> None:
         await self._ask(relay.CHECK_PROGRAM, path)
+
+    async def ask_client(self, arguments: Sequence[str]) -> bytes:
+        self._conversation.send(relay.ASK_CLIENT + b"\0".join(map(to_bytes, arguments)))
+        answer = await self._conversation.receive()
+        if answer[0]:
+            raise RefusalError(f"`batchyard {arguments[0]}` failed with status {answer[0]}")
+        return answer[1:]
 
     async def before_waiting(self) -> None:
         self._repeating = False
