@@ -1,7 +1,7 @@
 """What all PBS commands print in the same way: refusals, usage and the version."""
 
 from batchyard.dialects.interface import Api, Caller, Command
-from batchyard.dialects.options import Options, UsageError
+from batchyard.dialects.options import Option, Options, Takes, UsageError
 from batchyard.dialects.pbs import VERSION_LINE, errors
 from batchyard.model.errors import RefusalError
 from batchyard.model.text import printable
@@ -44,3 +44,9 @@ def in_pbs_words(name: str, command: Command, usage: str) -> Command:
             return status
 
     return run
+
+
+def with_help(*options: Option) -> Options:
+    """A command's options, and the two that `describe_command` answers."""
+    version = Option("--version", Takes.NOTHING, "print the PBS version that is followed")
+    return Options([*options, version, Option("--help", Takes.NOTHING, "print this text")])
