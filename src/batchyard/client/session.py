@@ -14,11 +14,14 @@ from batchyard.model import caps
 from batchyard.model.errors import RefusalError
 from batchyard.model.job import Job
 from batchyard.model.references import Reference
-from batchyard.model.request import Hold, JobRequest
+from batchyard.model.request import Alteration, Hold, JobRequest
 from batchyard.model.settings import Settings
 from batchyard.model.views import (
+    Census,
     Details,
+    Edit,
     Explanation,
+    Key,
     LimitView,
     NodeView,
     Query,
@@ -99,8 +102,42 @@ class Session:
         """A user's own hold is lifted even if they are then refused the system hold."""
         self.release(reference)
         members = self.job(reference).members
-        if any(member.holds & Hold.SYSTEM and member.ended is None for member in members):
-            self.release(reference, Hold.SYSTEM)
+        if any(member.holds and member.ended is None for member in members):
+            self.release(reference, Hold.SYSTEM | Hold.OPERATOR)
+
+    def alter(self, reference: Reference, alteration: Alteration) -> None:
+        self._ask(requests.Alter(reference, alteration))
+
+    def move(self, reference: Reference, queue: str) -> None:
+        self._ask(requests.Move(reference, queue))
+
+    def rerun(self, reference: Reference) -> None:
+        self._ask(requests.Rerun(reference))
+
+    def run_now(self, reference: Reference, nodes: tuple[str, ...] = ()) -> None:
+        self._ask(requests.RunNow(reference, nodes))
+
+    def swap(self, one: Reference, other: Reference) -> None:
+        self._ask(requests.Swap(one, other))
+
+    def present_credential(self, token: bytes) -> None:
+        """It counts on this thread's connection, which a refusal closes."""
+        self._ask(requests.PresentCredential(token))
+
+    def call(self, name: str, payload: bytes) -> bytes:
+        return cast(bytes, self._ask(requests.Call(name, payload)))
+
+    def census(self) -> dict[str, Census]:
+        return cast(dict[str, Census], self._ask(requests.GetCensus()))
+
+    def setting_values(self, *prefix: str) -> dict[Key, Any]:
+        """As `SettingsDraft.values`."""
+        return dict(self._ask(requests.GetSettingValues(prefix)))
+
+    def edit_settings(self, edits: Sequence[Edit]) -> list[RefusalError | None]:
+        """Each is taken or refused alone, and all are stored together."""
+        answers = self._ask(requests.EditSettings(list(edits)))
+        return [each and RefusalError(each.message, each.code) for each in answers]
 
     def queues(self) -> list[QueueView]:
         return cast(list[QueueView], self._ask(requests.ListQueues()))

@@ -1,13 +1,29 @@
 """All that a classic command can reach: its caller, and the instance with the caller's rights."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Protocol
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol
 
 from batchyard.dialects.origin import Origin
 from batchyard.model.job import Job
 from batchyard.model.references import Reference
-from batchyard.model.request import Hold, JobRequest
-from batchyard.model.views import Details, Explanation, NodeView, Query, QueueView, Status
+from batchyard.model.request import Alteration, Hold, JobRequest
+from batchyard.model.settings import Settings
+from batchyard.model.views import (
+    Census,
+    Details,
+    Edit,
+    Explanation,
+    Key,
+    LimitView,
+    NodeView,
+    Query,
+    QueueView,
+    Status,
+)
+
+if TYPE_CHECKING:
+    from batchyard.dialects.tasks import Plan
 
 
 class Caller(Protocol):
@@ -35,9 +51,33 @@ class Caller(Protocol):
     async def check_program(self, path: str) -> None:
         """Raise `OSError` unless the caller may execute this file."""
 
+    async def ask_client(self, arguments: Sequence[str]) -> bytes:
+        """Run `batchyard` with these arguments, as the caller, and return its standard output.
+
+        Raises `RefusalError` if it fails.
+        """
+
+    async def launch(self, plan: "Plan") -> None:
+        """Hand the caller over to tasks in a running job. The command's status is then ignored."""
+
     async def before_waiting(self) -> None:
         """Send what was written so far. After a restart of the server, the command runs again
         (a submission then yields the same job) and its output up to here is not repeated."""
+
+
+class SettingsDraft(Protocol):
+    """The settings with the edits so far. Reading needs no rights, and changes nothing."""
+
+    @property
+    def settings(self) -> Settings:
+        """Typed, in the engine's units. Good until the next edit."""
+
+    def values(self, *prefix: str) -> dict[Key, Any]:
+        """What the file or a stored change sets beneath a key, as TOML spells it, in the order in
+        which it was set. The keys come without the prefix. Cheap for one queue, limit or node."""
+
+    def apply(self, edit: Edit) -> None:
+        """Checked against the caller's rights and the other settings. A refusal changes nothing."""
 
 
 class Api(Protocol):
@@ -45,6 +85,29 @@ class Api(Protocol):
 
     @property
     def server_name(self) -> str: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def is_operator(self) -> bool:
+        """True of a manager too."""
+
+    @property
+    def is_manager(self) -> bool: ...
+
+    def edit_settings(self) -> AbstractContextManager[SettingsDraft]:
+        """The edits take effect together at the end of the block, unless an exception leaves it.
+        Await nothing inside: another caller's edits in the meantime make this one fail."""
+
+    def extension(self, name: str) -> Any:
+        """A further part of the server, with the caller's rights: see `Core.extensions`."""
+
+    def credential_service(self) -> str:
+        """The Kerberos service that a token must be for."""
+
+    async def present_credential(self, token: bytes) -> None:
+        """A Kerberos token. Once verified, it counts for the caller's later submissions."""
 
     async def submit(self, request: JobRequest) -> int:
         """Returns the job's id. A command submits at most once."""
@@ -73,6 +136,32 @@ class Api(Protocol):
     async def hold(self, reference: Reference, holds: Hold = Hold.USER) -> None: ...
 
     async def release(self, reference: Reference, holds: Hold = Hold.USER) -> None: ...
+
+    async def alter(self, reference: Reference, alteration: Alteration) -> None: ...
+
+    async def move(self, reference: Reference, queue: str) -> None:
+        """A whole job, none of which runs. An empty name is the default queue."""
+
+    async def rerun(self, reference: Reference) -> None:
+        """Stop what runs, and queue it again. For operators."""
+
+    async def suspend(self, reference: Reference) -> None:
+        """It gives up its CPUs until `resume`. For operators."""
+
+    async def resume(self, reference: Reference) -> None:
+        """It goes on as soon as its CPUs are free."""
+
+    async def run_now(self, reference: Reference, nodes: tuple[str, ...] = ()) -> None:
+        """Start it, on some of these nodes if any are named, whatever the order, the limits and
+        its queue's state say. It must fit in what is free. For operators."""
+
+    async def swap(self, one: Reference, other: Reference) -> None:
+        """Exchange two waiting jobs' places in line, and their queues."""
+
+    async def census(self) -> dict[str, Census]:
+        """For every queue."""
+
+    async def limits(self) -> list[LimitView]: ...
 
     async def queues(self) -> list[QueueView]: ...
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from batchyard.model.events import JobEvent
 from batchyard.model.job import Job, Member
-from batchyard.model.request import JobRequest
+from batchyard.model.request import JobRequest, Program
 from batchyard.model.usage import Usage
 
 
@@ -21,6 +22,14 @@ class Changes(Struct):
     """Members that were suspended or resumed."""
     usage: Sequence[Usage] = ()
     """Added by whoever stores the changes, from `Engine.take_usage`."""
+    events: list[JobEvent] = []
+    """In order. Only while accounting is on, or for members that ask for mail."""
+    altered: dict[int, Job] = {}
+    """Jobs with a new name or demand."""
+    programs: dict[tuple[int, int], Program] = {}
+    """Altered ones, by job and step."""
+    retimed: list[Member] = []
+    """Members that run, and have a new time limit."""
 
     def __bool__(self) -> bool:
         return bool(self.members or self.jobs)

@@ -19,6 +19,32 @@ class Code(StrEnum):
     NEVER_FITS = auto()
     BAD_DEPENDENCY = auto()
     UNAVAILABLE = auto()
+    NO_DEFAULT_QUEUE = auto()
+    UNKNOWN_RESOURCE = auto()
+    UNKNOWN_NODE = auto()
+    ROUTED_ONLY = auto()
+    """The queue takes jobs only from routing queues."""
+    HOST_DENIED = auto()
+    USER_DENIED = auto()
+    GROUP_DENIED = auto()
+    NEEDS_CREDENTIAL = auto()
+    NO_ROUTE = auto()
+    """Every destination of a routing queue refuses the job for good."""
+    ROUTING_LOOP = auto()
+    JOB_RUNNING = auto()
+    """That part of a job cannot be altered once it has started."""
+    NOT_RERUNNABLE = auto()
+    NO_ROOM = auto()
+    """A job that was to run at once does not fit now."""
+    BUSY = auto()
+    """A queue or a resource that is in use cannot be deleted."""
+    QUEUE_INCOMPLETE = auto()
+    """A queue with no type, or a routing queue with no destination, cannot be enabled."""
+    PARTITION_ON_ROUTE = auto()
+    PARTITION_CLASH = auto()
+    """A node and its queue are in different partitions."""
+    NOT_TEXT_RESOURCE = auto()
+    """The key of placement sets must be a resource that holds text."""
 
 
 class RefusalError(Exception):
@@ -33,6 +59,19 @@ class RefusalError(Exception):
         """The same refusal, placed in a file."""
         place = file if line is None else f"{file}:{line}"
         return RefusalError(f"{place}: {self.message}", self.code)
+
+
+class OverLimitError(RefusalError):
+    """Says which limit refused a job, so that a dialect can word it."""
+
+    def __init__(self, message: str, limit: str, instance: str, named: bool) -> None:
+        super().__init__(message, Code.OVER_LIMIT)
+        self.limit = limit
+        """Its key in `Settings.limits`."""
+        self.instance = instance
+        """The user, group or project, if the limit has `per`."""
+        self.named = named
+        """Whether the maximum is one of the limit's `overrides`."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from batchyard.model import indices as index_sets
 from batchyard.model.expressions import Expression
 from batchyard.model.indices import Indices
-from batchyard.model.request import Demand, Hold
+from batchyard.model.request import Checkpoint, Demand, Hold, Mail
 
 RunKey = tuple[int, int, int]
 """Job, member index and attempt."""
@@ -72,6 +72,9 @@ class Reason(StrEnum):
     LIMIT = auto()
     PREEMPTED = auto()
     LAUNCH_FAILED = auto()
+    ROUTING = auto()
+    """It is in a routing queue. As why it ended: no destination took it."""
+    SCHEDULING_OFF = auto()
 
 
 class Owner(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
@@ -79,6 +82,8 @@ class Owner(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     uid: int
     group: str
     gid: int
+    host: str = ""
+    """Where the job was submitted, if not on the server's host (`Settings.host`)."""
 
 
 class Share(Struct, frozen=True, array_like=True, gc=False):
@@ -112,6 +117,12 @@ class Run(Struct, array_like=True, gc=False):
     """When it was last suspended, resumed or made to give way."""
     suspended_seconds: float = 0.0
     """Up to `switched`."""
+    kill_delay: int | None = None
+    """Its queue's own, as it was at the start: see `Settings.kill_delay_of`."""
+    checkpoint: bool = False
+    """With `requeue`: it is asked for a checkpoint first."""
+    paused: bool = False
+    """An operator suspended it, so it stays so until one resumes it."""
 
 
 class Conditions(Struct, frozen=True, array_like=True, gc=False):
@@ -119,6 +130,20 @@ class Conditions(Struct, frozen=True, array_like=True, gc=False):
     dependency: Expression | None = None
     wait_if_dependency_fails: bool = False
     rerun: bool | None = None
+    mail: Mail | None = None
+    checkpoint: Checkpoint | None = None
+    credential: str = ""
+    """The kind that its submitter presented."""
+
+
+class Route(Struct, frozen=True, array_like=True, gc=False):
+    """How a member came to its queue, if it was routed or moved, or is in a routing queue."""
+
+    first: str
+    """The queue that it was submitted to."""
+    entered: float
+    closed: tuple[str, ...] = ()
+    """The routing queues that it has left, and the destinations that refused it for good."""
 
 
 class Member(Struct, array_like=True, gc=False, eq=False):
@@ -144,6 +169,7 @@ class Member(Struct, array_like=True, gc=False, eq=False):
     """When its last hold was lifted; after a requeue, the latest that its conditions were met."""
     estimated_start: float | None = None
     """Filled in only for a query that asks for it."""
+    route: Route | None = None
 
     @property
     def indices(self) -> Indices:

@@ -5,7 +5,8 @@ These records are stored by field position: add a field at the end, with a defau
 
 from enum import IntFlag, StrEnum, auto
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from batchyard.model.expressions import Expression
 from batchyard.model.indices import Indices
@@ -13,6 +14,8 @@ from batchyard.model.indices import Indices
 GPU = "gpu"
 INFINITY = -1
 """A process limit that limits nothing."""
+Amount = bool | int | float | str
+"""Of a resource: see `resources`. Times are seconds and sizes are bytes."""
 
 
 class Chunk(Struct, frozen=True, array_like=True, gc=False):
@@ -27,6 +30,11 @@ class Chunk(Struct, frozen=True, array_like=True, gc=False):
     resources: tuple[tuple[str, int], ...] = ()
     """Other counted resources of a node, such as `GPU`."""
     requirement: Expression | None = None
+    unsaid: tuple[str, ...] = ()
+    """Which of `chunks` (the count), `cpus` and `tasks` the user left out, so that a default may
+    replace them. So it may a memory of zero, and a resource that is not listed (list a zero)."""
+    attributes: tuple[tuple[str, str], ...] = ()
+    """Text resources that its node must have. `true` and `false` also ask about a feature."""
 
 
 class Spread(StrEnum):
@@ -49,6 +57,11 @@ class Shape(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     """Like `memory_per_node`, taken once on each node used, on top of what its chunks take."""
     requirement: Expression | None = None
     """What every node must be like."""
+    explicit: bool = False
+    """The user spelt the chunks out, so only `default_chunk` completes them. Otherwise a default
+    for the whole job is first divided among them."""
+    placement_key: str = ""
+    """An attribute of nodes: all of the job's nodes must share a value of it."""
 
     @property
     def chunk_count(self) -> int:
@@ -89,6 +102,18 @@ class Demand(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     """Higher goes first, among its owner's jobs only."""
     tokens: tuple[tuple[str, int], ...] = ()
     """What it asks of limits that count only the jobs that ask, such as licences."""
+    project: str = ""
+    resources: tuple[tuple[str, Amount], ...] = ()
+    """Those of the whole job, sorted by name: see `resources`."""
+    original: "Demand | None" = None
+    """Set by the engine where defaults changed anything: see `asked`."""
+    turn: float | None = None
+    """Set by the engine after a move or a swap: it stands in line as if submitted then."""
+
+    @property
+    def asked(self) -> "Demand":
+        """Without what its queue filled in. An alteration starts from this."""
+        return replace(self.original or self, queue=self.queue, turn=None)
 
 
 class Output(Struct, frozen=True, array_like=True):
@@ -109,6 +134,16 @@ class ProcessLimit(Struct, frozen=True, array_like=True):
     """The kernel's name without `RLIMIT_`, such as `STACK`."""
     soft: int | None = None
     hard: int | None = None
+
+
+class Transfer(Struct, frozen=True, array_like=True):
+    """A file or a directory to copy before a run, or after it."""
+
+    local: bytes
+    """A template, relative to the directory in which the job runs."""
+    remote: bytes
+    """A template for an absolute path."""
+    host: str = ""
 
 
 class Program(Struct, frozen=True, array_like=True):
@@ -132,6 +167,40 @@ class Program(Struct, frozen=True, array_like=True):
     """Directives that were accepted and mean nothing here."""
     variables: dict[bytes, bytes] = {}
     """Templates, set over the step's environment. As private as the arguments."""
+    stage_in: tuple[Transfer, ...] = ()
+    stage_out: tuple[Transfer, ...] = ()
+    private_directory: bool = False
+    """It runs in a new directory, removed at the end, in place of `directory`."""
+    attached: bool = False
+    """Interactive: it starts when its submitter attaches, on their streams. No output files."""
+
+
+class MailOn(IntFlag):
+    NEVER = 0
+    START = auto()
+    END = auto()
+    FAILURE = auto()
+    """It ended in any way but success."""
+    ABORT = auto()
+    """It was ended by the system or by someone else than its owner."""
+    REQUEUE = auto()
+    EACH_MEMBER = auto()
+    """For each index of an array, not only for the whole."""
+
+
+class Mail(Struct, frozen=True, array_like=True, gc=False):
+    events: MailOn
+    addresses: tuple[str, ...] = ()
+    """Empty means the owner."""
+
+
+class Checkpoint(Struct, frozen=True, array_like=True, gc=False):
+    """The job can save its state. It is asked to before it is requeued, and at each interval."""
+
+    interval: int | None = None
+    """Seconds. Zero takes the queue's `checkpoint_min`; `None` asks for no periodic ones."""
+    cpu_time: bool = False
+    """The interval counts CPU time, not wall time."""
 
 
 class Hold(IntFlag):
@@ -139,6 +208,8 @@ class Hold(IntFlag):
     USER = auto()
     SYSTEM = auto()
     """Only an operator or a manager lifts it."""
+    OPERATOR = auto()
+    """Likewise, and lifted apart from it."""
 
 
 class Step(Struct, frozen=True, array_like=True):
@@ -154,6 +225,8 @@ class Step(Struct, frozen=True, array_like=True):
     """Stays queued until cancelled, rather than ending as not run."""
     rerun: bool | None = None
     """Whether it may start again from the top. If it does not say, preemption may do that."""
+    mail: Mail | None = None
+    checkpoint: Checkpoint | None = None
 
 
 class ArrayRequest(Struct, frozen=True, array_like=True):
@@ -173,3 +246,20 @@ class JobRequest(Struct, frozen=True, array_like=True):
     """Stays queued, with the reason, if no node could ever run it; else it is refused."""
     unknown_dependency_is_false: bool = False
     """Otherwise a dependency on a job that nobody remembers is refused."""
+
+
+class Alteration(Struct, frozen=True):
+    """What to change in a job. What is left out stays as it is."""
+
+    name: str | UnsetType = UNSET
+    demand: Demand | UnsetType = UNSET
+    """A changed copy of `Demand.asked`. Its queue is ignored. A run takes only a new time limit."""
+    program: Program | UnsetType = UNSET
+    """A changed copy from `Details`. The arguments and variables stay as they are."""
+    start_after: float | UnsetType | None = UNSET
+    dependency: Expression | UnsetType | None = UNSET
+    rerun: bool | UnsetType | None = UNSET
+    mail: Mail | UnsetType | None = UNSET
+    checkpoint: Checkpoint | UnsetType | None = UNSET
+    max_running: int | UnsetType | None = UNSET
+    """Of an array."""

@@ -6,6 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from batchyard.model.expressions import NodeFacts
+from batchyard.model.job import Run
+from batchyard.model.request import Amount, Checkpoint
+from batchyard.model.resources import ResourceType
 
 
 class Hardware(Struct, frozen=True):
@@ -26,12 +29,22 @@ class NodeSettings(Struct, frozen=True):
     features: tuple[str, ...] = ()
     hardware: Hardware | None = None
     """`None` until its agent has reported."""
+    queue: str = ""
+    """Binds both ways: only that queue uses it, and that queue uses only such nodes."""
+    partition: str = ""
+    offline: bool = False
+    """It takes no new job."""
+    comment: str = ""
+    attributes: dict[str, tuple[str, ...]] = {}
+    """Text resources, each with one value or several."""
+    notes: dict[str, str] = {}
 
     def facts(self) -> NodeFacts:
         hardware = self.hardware or Hardware(self.name, "", "", 0, 0)
+        pairs = [f"{name}={value}" for name, values in self.attributes.items() for value in values]
         words = {
             "name": (self.name, hardware.host, hardware.host.partition(".")[0]),
-            "feature": self.features,
+            "feature": (*self.features, *pairs),
             "arch": (hardware.arch,),
             "system": (hardware.system,),
         }
@@ -39,19 +52,70 @@ class NodeSettings(Struct, frozen=True):
         return {**folded, "cpus": self.cpus, "memory": self.memory}
 
 
-class QueueSettings(Struct, frozen=True):
+class ResourceSettings(Struct, frozen=True):
+    """A site's own resource."""
+
+    type: ResourceType = "count"
+    on_nodes: bool = True
+    """Whether chunks ask for it. Otherwise whole jobs do, and only limits ration it."""
+    notes: dict[str, str] = {}
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    """What a queue and the server both have. For the lists see `access`, and for the names of
+    resources see `resources`; the time limit has keys of its own."""
+
+    acl_users: tuple[str, ...] = ()
+    acl_user_enable: bool = False
+    acl_groups: tuple[str, ...] = ()
+    acl_group_enable: bool = False
+    acl_hosts: tuple[str, ...] = ()
+    acl_host_enable: bool = False
+    max_array_size: int | None = None
+    default_time: int | None = None
+    max_time: int | None = None
+    default_resources: dict[str, Amount] = {}
+    max_resources: dict[str, Amount] = {}
+    default_chunk: dict[str, Amount] = {}
+    placement_keys: tuple[str, ...] = ()
+    comment: str = ""
+    notes: dict[str, str] = {}
+    """Text that a dialect keeps for attributes that mean nothing here."""
+
+
+class QueueSettings(Rules, frozen=True, kw_only=True):
+    type: Literal["execution", "route", "unset"] = "execution"
     priority: int = 0
     enabled: bool = True
     """Whether it admits jobs."""
     started: bool = True
-    """Whether its jobs may start."""
-    default_time: int | None = None
-    max_time: int | None = None
+    """Whether its jobs may start, or be routed."""
+    min_time: int | None = None
+    min_resources: dict[str, Amount] = {}
     nodes: tuple[str, ...] = ()
     backfill_depth: int | None = None
     """Its own number of promises, besides the server's. `None` shares the server's."""
     preempts: bool = False
-    """Whether its jobs may preempt those of queues with a lower priority."""
+    """Whether its jobs may preempt those of queues with a lower priority. Unless it is set, they
+    may from `Preemption.express_priority` up."""
+    from_route_only: bool = False
+    route_destinations: tuple[str, ...] = ()
+    route_held_jobs: bool = False
+    route_waiting_jobs: bool = False
+    route_retry_time: int = 30
+    route_lifetime: int = 0
+    """Zero is forever."""
+    kill_delay: int | None = None
+    checkpoint_min: int = 0
+    require_credential: Literal["", "krb5", "dce"] = ""
+    require_credential_enable: bool = False
+    partition: str = ""
+
+    def checkpoint_interval(self, rule: Checkpoint | None) -> int | None:
+        """Seconds between a job's periodic checkpoints, if it has any."""
+        if rule is None or rule.interval is None:
+            return None
+        return max(rule.interval, self.checkpoint_min) or None
 
 
 class Scheduling(Struct, frozen=True, kw_only=True):
@@ -70,6 +134,11 @@ class Scheduling(Struct, frozen=True, kw_only=True):
     user_weight: int = 2
     group_weight: int = 1
     account_weight: int = 1
+    enabled: bool = True
+    placement_sets: bool = True
+    """Whether the `placement_keys` of queues and of the server count."""
+    span_sets: bool = True
+    """Whether a job that is too large for every set of those keys may use any nodes."""
 
 
 UNLIMITED_DEPTH = 10_000
@@ -81,13 +150,42 @@ POLICIES = {
 }
 
 
+Method = Literal["suspend", "checkpoint", "requeue"]
+
+
 class Preemption(Struct, frozen=True):
-    methods: tuple[Literal["suspend", "requeue"], ...] = ("suspend", "requeue")
+    methods: tuple[Method, ...] = ("suspend", "checkpoint", "requeue")
     """Tried in this order."""
     signal: int | None = None
     """The warning. By default TSTP before a suspension, and TERM before a requeue."""
     grace: int = 10
     """Seconds from the warning to the KILL of a job that is requeued."""
+    express_priority: int = 150
+
+
+class MailSettings(Struct, frozen=True):
+    smtp: str = ""
+    """`host:port`. Empty uses the system's `sendmail`."""
+    sender: str = ""
+    """The key is `from`."""
+
+
+class CheckpointSettings(Struct, frozen=True):
+    signal: int = 23
+    """URG, which does no harm to a job that does not take part."""
+    grace: int = 60
+    """Seconds that a job has for its checkpoint before it is requeued."""
+    command: tuple[str, ...] = ()
+    """The site's own, run in place of sending the signal."""
+    restart_command: tuple[str, ...] = ()
+
+
+class KerberosSettings(Struct, frozen=True):
+    keytab: str = ""
+    """Empty uses the system's."""
+    principal: str = ""
+    """The service that tickets must be for."""
+    realm: str = ""
 
 
 class Counts(StrEnum):
@@ -112,12 +210,13 @@ TOKENS = "tokens"
 class LimitSettings(Struct, frozen=True, kw_only=True):
     """A capped counter that jobs charge."""
 
-    max: int
+    max: int | None = None
+    """Without one, only the instances in `overrides` are limited."""
     resource: str = "jobs"
-    """`jobs`, `cpus`, `memory`, `nodes`, a resource of nodes, or `tokens` (only if asked for)."""
+    """`jobs`, any resource that is a number, or `tokens` (only if asked for)."""
     counts: Counts = Counts.RUNNING
     excess: Excess = Excess.WAIT
-    per: tuple[Literal["user", "group", "queue", "account"], ...] = ()
+    per: tuple[Literal["user", "group", "queue", "account", "project"], ...] = ()
     """Makes it a template, with a counter for each."""
     overrides: dict[str, int] = {}
     """Other maxima, for named instances of a template."""
@@ -125,13 +224,16 @@ class LimitSettings(Struct, frozen=True, kw_only=True):
     groups: tuple[str, ...] = ()
     queues: tuple[str, ...] = ()
     accounts: tuple[str, ...] = ()
-    """Its scope: a job must be in each of these four that is not empty."""
+    projects: tuple[str, ...] = ()
+    """Its scope: a job must be in each of these five that is not empty."""
+    array_counts_once: bool = False
+    """For a limit that refuses: a whole array counts as one member."""
 
 
 _REMOVED_QUEUE = QueueSettings()
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class Settings(Rules, frozen=True, kw_only=True):
     name: str = "batchyard"
     default_queue: str = ""
     managers: tuple[str, ...] = ()
@@ -143,6 +245,19 @@ class Settings(Struct, frozen=True, kw_only=True):
     scheduling: Scheduling = Scheduling()
     preemption: Preemption = Preemption()
     limits: dict[str, LimitSettings] = {}
+    resources: dict[str, ResourceSettings] = {}
+    host: str = ""
+    """The server's. Not a setting."""
+    flavor: Literal["openpbs", "torque"] = "openpbs"
+    next_job_number: int = 1
+    """No later job has a lower id."""
+    accounting: bool = True
+    mail: MailSettings = MailSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    kerberos: KerberosSettings = KerberosSettings()
+
+    def kill_delay_of(self, run: Run) -> int:
+        return self.kill_delay if run.kill_delay is None else run.kill_delay
 
     def queue(self, name: str) -> QueueSettings:
         """A queue that was removed still runs the jobs that it holds."""

@@ -1,5 +1,7 @@
 """Questions about an instance, and their answers. Jobs are shown as `job.Job` itself."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from batchyard.model.job import Reason, State
@@ -46,7 +48,7 @@ class Explanation(Struct, frozen=True):
 class NodeView(Struct, frozen=True):
     name: str
     state: str
-    """`idle`, `mixed`, `full`, `down` (no agent) or `draining` (no longer declared)."""
+    """`idle`, `mixed`, `full`, `offline`, `down` (no agent) or `draining` (no longer declared)."""
     cpus: int
     cpus_used: int
     memory: int
@@ -74,11 +76,29 @@ class QueueView(Struct, frozen=True):
     preempts: bool
     backfill_depth: int
     """Its own, or else the server's."""
+    type: str = "execution"
+
+
+class Census(Struct):
+    """A queue's unfinished jobs. An array counts once, and again for each member that runs."""
+
+    queued: int = 0
+    held: int = 0
+    """For a dependency too."""
+    waiting: int = 0
+    """For a start time."""
+    running: int = 0
+    suspended: int = 0
+    exiting: int = 0
+    begun: int = 0
+    """Arrays that have started."""
+    assigned: dict[str, int] = {}
+    """What its runs hold, by resource. `chunks` is among them."""
 
 
 class LimitView(Struct, frozen=True):
     name: str
-    max: int
+    max: int | None
     used: int
     waiting: int
     """The members that it holds back."""
@@ -116,3 +136,18 @@ class Setting(Struct, frozen=True):
     source: str
     shadowed: list[tuple[str, str]]
     """The value and source in each lower layer that also sets it."""
+
+
+Key = tuple[str, ...]
+"""The path of a setting in `batchyard.toml`, such as `("queues", "workq", "priority")`."""
+
+
+class Edit(Struct, frozen=True):
+    """A change to the stored settings, taken or refused whole, in the order of these fields."""
+
+    delete: tuple[Key, ...] = ()
+    """Whole queues, limits or resources, whichever layer they come from."""
+    unset: tuple[Key, ...] = ()
+    """Stored keys, each with all beneath it. What a lower layer says shows again."""
+    set: tuple[tuple[Key, Any], ...] = ()
+    """Values as TOML spells them. `(("queues", name), {})` makes a queue."""

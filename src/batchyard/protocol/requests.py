@@ -7,11 +7,14 @@ from msgspec import Struct
 from batchyard.model.errors import Code
 from batchyard.model.job import Job
 from batchyard.model.references import Reference
-from batchyard.model.request import Hold, JobRequest
+from batchyard.model.request import Alteration, Hold, JobRequest
 from batchyard.model.settings import Settings
 from batchyard.model.views import (
+    Census,
     Details,
+    Edit,
     Explanation,
+    Key,
     LimitView,
     NodeView,
     Query,
@@ -92,6 +95,62 @@ class Release(Request):
     holds: Hold
 
 
+class Alter(Request):
+    reference: Reference
+    alteration: Alteration
+
+
+class Move(Request):
+    reference: Reference
+    queue: str
+
+
+class Rerun(Request):
+    reference: Reference
+
+
+class RunNow(Request):
+    reference: Reference
+    nodes: tuple[str, ...] = ()
+
+
+class Swap(Request):
+    reference: Reference
+    other: Reference
+
+
+class PresentCredential(Request):
+    token: bytes
+
+
+class GetCredentialService(Request):
+    answer = str
+
+
+class Call(Request):
+    """For a part of the server that has messages of its own: see `Core.calls`."""
+
+    answer = bytes
+    name: str
+    payload: bytes
+
+
+class GetCensus(Request):
+    answer = dict[str, Census]
+
+
+class GetSettingValues(Request):
+    answer = list[tuple[Key, Any]]
+    prefix: Key
+
+
+class EditSettings(Request):
+    """Answered with the refusal of each edit, or `None`."""
+
+    answer = list[Refused | None]
+    edits: list[Edit]
+
+
 class ListQueues(Request):
     answer = list[QueueView]
 
@@ -152,6 +211,17 @@ AnyRequest = (
     | Cancel
     | SetHold
     | Release
+    | Alter
+    | Move
+    | Rerun
+    | RunNow
+    | Swap
+    | PresentCredential
+    | GetCredentialService
+    | Call
+    | GetCensus
+    | GetSettingValues
+    | EditSettings
     | ListQueues
     | ListNodes
     | ListLimits

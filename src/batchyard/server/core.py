@@ -9,7 +9,7 @@ import gc
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,10 +24,10 @@ from batchyard.model.expressions import THIS_JOB, After, Expression, leaves
 from batchyard.model.indices import gather
 from batchyard.model.job import Job
 from batchyard.model.settings import Hardware
+from batchyard.model.views import Key
 from batchyard.protocol.channel import Channel
 from batchyard.server.history import History
 from batchyard.settings.files import SettingsFile
-from batchyard.settings.keys import Key
 from batchyard.settings.layers import Layers
 from batchyard.store.schema import unusable
 from batchyard.store.store import Store, StoreError
@@ -50,6 +50,12 @@ class Core:
         self.started = time.time()
         self.channels: set[Channel] = set()
         self.after_commit: list[Callable[[Changes], None]] = []
+        self.notices: dict[str, str] = {}
+        """Warnings for `batchyard status`, by topic."""
+        self.extensions: dict[str, Callable[[Any], object]] = {}
+        """Each makes, from a caller's `Service`, what `Api.extension` returns under its name."""
+        self.calls: dict[str, Callable[[Any, Any, bytes], Awaitable[bytes]]] = {}
+        """Each answers `Session.call`, given the `Service`, the `Conversation` and the payload."""
         self.submissions: dict[tuple[bytes, int], list[int]] = {}
         """Retry keys that are not committed yet."""
         self.facts: dict[str, Any] = {}

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from batchyard.model.errors import RefusalError
-from batchyard.settings.keys import Key, Layer, SettingError, read_value
+from batchyard.model.views import Key
+from batchyard.settings.keys import Layer, SettingError, read_value
 
 _MOST_CHARACTERS = 16 * 2**20
 

@@ -3,26 +3,75 @@
 import re
 import signal
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from typing import Any, get_args
 
 from batchyard.model import caps
-from batchyard.model.errors import RefusalError, suggestion
+from batchyard.model.errors import Code, RefusalError, suggestion
 from batchyard.model.quantities import parse_duration, parse_size
+from batchyard.model.request import Amount
+from batchyard.model.resources import ResourceType
 from batchyard.model.settings import POLICIES, UNLIMITED_DEPTH, Counts, Excess
+from batchyard.model.views import Key
 
-Key = tuple[str, ...]
 Layer = dict[Key, Any]
 """Values as TOML spells them. A queue's or a node's own key, with `{}`, says that it exists."""
 
 MOST_LOCAL_NODES = 1024
 _MOST_GPUS = 1024
 _ANY_TEXT = "**"
+_LONGEST_TEXT = 65536
 
 
 def _name(value: object) -> str:
     if not (isinstance(value, str) and re.fullmatch(r"\w[\w.+-]{0,63}", value, re.ASCII)):
         raise RefusalError(f"{value!r} is not a name of up to 64 letters, digits and _ . + -")
     return value
+
+
+def _name_or_none(value: object) -> str:
+    return "" if value == "" else _name(value)
+
+
+@lru_cache(maxsize=4096)
+def _check_part(part: str, of_a_limit: bool) -> None:
+    # A dialect names a limit after its queue, its attribute and its resource.
+    if not (of_a_limit and re.fullmatch(r"\w[\w.+-]{0,254}", part, re.ASCII)):
+        _name(part)
+
+
+def _text(value: object) -> str:
+    if not (isinstance(value, str) and value.isprintable()):
+        raise RefusalError("expected a string on one line")
+    caps.enforce(len(value), _LONGEST_TEXT, "its length")
+    return value
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return tuple(map(_text, (value,) if isinstance(value, str) else _words(value)))
+
+
+def _destinations(value: object) -> tuple[str, ...]:
+    for word in (words := _words(value)):
+        if not re.fullmatch(r"[\w.+-]{0,64}(@[\w.-]{1,255}(:\d{1,5})?)?", word or "?", re.ASCII):
+            raise RefusalError(f"{word[:80]!r} is not of the form queue[@host[:port]]")
+    return words
+
+
+def _address(value: object) -> str:
+    match = re.fullmatch(r"(?:[\w.-]{1,255}|\[[\w:.]{2,64}\]):(\d{1,5})", _text(value), re.ASCII)
+    if not (match and 0 < int(match[1]) < 2**16):
+        raise RefusalError('expected "host:port"')
+    return match[0]
+
+
+def _amount(value: object) -> Amount:
+    """As it is written. `amounts` reads it once the resource's type is known."""
+    if isinstance(value, int | float) and 0 <= value <= caps.AMOUNT:
+        return value
+    if isinstance(value, str):
+        return _text(value)
+    raise RefusalError("expected a number from 0 up, a string, true or false")
 
 
 def _server_name(value: object) -> str:
@@ -32,9 +81,9 @@ def _server_name(value: object) -> str:
 
 
 def _words(value: object) -> tuple[str, ...]:
-    if not (isinstance(value, list) and all(isinstance(word, str) for word in value)):
+    if not (isinstance(value, list | tuple) and all(isinstance(word, str) for word in value)):
         raise RefusalError('expected a list of strings, as in ["a", "b"]')
-    return tuple(value)
+    return tuple(map(_text, value))
 
 
 def _flag(value: object) -> bool:
@@ -93,19 +142,54 @@ def _signal(value: object) -> int:
 
 def _maximum(value: object) -> int:
     """A count, or a size for a limit on memory."""
-    return _size(value) if isinstance(value, str) else _between(0, caps.AMOUNT)(value)
+    return _size(value) if isinstance(value, str) else _count(value)
 
 
+_count = _between(0, caps.AMOUNT)
+_priority = _between(-(2**31), 2**31)
 _cpus = _between(1, 2**20)
 _depth = _between(0, UNLIMITED_DEPTH)
 _weight = _between(0, 10**6)
+_NOTES = {_ANY_TEXT: _text}
+_RULES = {
+    "acl_users": _words,
+    "acl_user_enable": _flag,
+    "acl_groups": _words,
+    "acl_group_enable": _flag,
+    "acl_hosts": _words,
+    "acl_host_enable": _flag,
+    "max_array_size": _count,
+    "default_time": _positive_duration,
+    "max_time": _positive_duration,
+    "default_resources": {"*": _amount},
+    "max_resources": {"*": _amount},
+    "default_chunk": {"*": _amount},
+    "placement_keys": _texts,
+    "comment": _text,
+    "notes": _NOTES,
+}
 _SCHEMA: dict[str, Any] = {
     "server": {
         "name": _server_name,
-        "default_queue": _name,
+        "default_queue": _name_or_none,
         "managers": _words,
         "operators": _words,
         "kill_delay": _duration,
+        "flavor": _one_of("openpbs", "torque"),
+        "next_job_number": _between(0, 10**15),
+        "accounting": _flag,
+        **_RULES,
+    },
+    "mail": {"smtp": _address, "from": _text},
+    "checkpoint": {
+        "signal": _signal,
+        "grace": _duration,
+        "command": _texts,
+        "restart_command": _texts,
+    },
+    "kerberos": {"keytab": _text, "principal": _text, "realm": _text},
+    "resources": {
+        "*": {"type": _one_of(*get_args(ResourceType)), "on_nodes": _flag, "notes": _NOTES}
     },
     "history": {"retention": _positive_duration},
     "scheduling": {
@@ -119,9 +203,13 @@ _SCHEMA: dict[str, Any] = {
         "user_weight": _weight,
         "group_weight": _weight,
         "account_weight": _weight,
+        "enabled": _flag,
+        "placement_sets": _flag,
+        "span_sets": _flag,
     },
     "preemption": {
-        "methods": _some_of("suspend", "requeue"),
+        "methods": _some_of("suspend", "checkpoint", "requeue"),
+        "express_priority": _priority,
         "signal": _signal,
         "grace": _duration,
     },
@@ -131,12 +219,14 @@ _SCHEMA: dict[str, Any] = {
             "resource": _name,
             "counts": _one_of(*Counts),
             "excess": _one_of(*Excess),
-            "per": _some_of("user", "group", "queue", "account"),
+            "per": _some_of("user", "group", "queue", "account", "project"),
             "overrides": {_ANY_TEXT: _maximum},
             "users": _words,
             "groups": _words,
             "queues": _words,
             "accounts": _words,
+            "projects": _words,
+            "array_counts_once": _flag,
         }
     },
     "local": {
@@ -147,14 +237,27 @@ _SCHEMA: dict[str, Any] = {
     },
     "queues": {
         "*": {
-            "priority": _between(-(2**31), 2**31),
+            "type": _one_of("execution", "route", "unset"),
+            "priority": _priority,
             "enabled": _flag,
             "started": _flag,
-            "default_time": _positive_duration,
-            "max_time": _positive_duration,
+            "min_time": _duration,
+            "min_resources": {"*": _amount},
             "nodes": _words,
             "backfill_depth": _depth,
             "preempts": _flag,
+            "from_route_only": _flag,
+            "route_destinations": _destinations,
+            "route_held_jobs": _flag,
+            "route_waiting_jobs": _flag,
+            "route_retry_time": _duration,
+            "route_lifetime": _duration,
+            "kill_delay": _duration,
+            "checkpoint_min": _duration,
+            "require_credential": _one_of("krb5", "dce"),
+            "require_credential_enable": _flag,
+            "partition": _name,
+            **_RULES,
         }
     },
     "nodes": {
@@ -162,15 +265,21 @@ _SCHEMA: dict[str, Any] = {
             "cpus": _cpus,
             "memory": _size,
             "features": _words,
-            "resources": {"gpu": _between(0, _MOST_GPUS), "*": _between(0, caps.AMOUNT)},
+            "resources": {"gpu": _between(0, _MOST_GPUS), "*": _maximum},
+            "queue": _name,
+            "partition": _name,
+            "offline": _flag,
+            "comment": _text,
+            "attributes": {"*": _texts},
+            "notes": _NOTES,
         }
     },
 }
 
 
 class SettingError(RefusalError):
-    def __init__(self, key: Key, cause: str) -> None:
-        super().__init__(f"{'.'.join(key)}: {cause}")
+    def __init__(self, key: Key, cause: str, code: Code = Code.INVALID) -> None:
+        super().__init__(f"{'.'.join(key)}: {cause}", code)
         self.key = key
 
 
@@ -182,9 +291,11 @@ def read_value(key: Key, value: object) -> Any:
             if not isinstance(schema, dict):
                 raise RefusalError(f"{key[-2]} takes a value, not a table")
             if _ANY_TEXT in schema:
+                _text(part)
                 schema = schema[_ANY_TEXT]
             elif part in schema or "*" in schema:
-                schema = schema.get(_name(part)) or schema["*"]
+                _check_part(part, key[0] == "limits")
+                schema = schema.get(part) or schema["*"]
             else:
                 raise RefusalError(f"no such setting{suggestion(part, schema)}")
         if not isinstance(schema, dict):

@@ -1,0 +1,80 @@
+"""Resources by name, as defaults, minima, maxima and limits speak of them."""
+
+from typing import Literal
+
+from batchyard.model.quantities import format_duration, format_size
+from batchyard.model.request import GPU, INFINITY, Amount, Demand, ProcessLimit, Program
+
+ResourceType = Literal["count", "float", "size", "duration", "flag", "text", "words"]
+TIME = "time"
+OF_CHUNKS: dict[str, ResourceType] = {
+    "cpus": "count",
+    "memory": "size",
+    "tasks": "count",
+    GPU: "count",
+    "arch": "text",
+    "host": "text",
+}
+OF_JOBS: dict[str, ResourceType] = {
+    "cpu_time": "duration",
+    "process_cpu_time": "duration",
+    "process_memory": "size",
+    "process_virtual_memory": "size",
+    "virtual_memory": "size",
+    "file_size": "size",
+}
+"""These, and a site's own that are not on nodes, go in `Demand.resources`."""
+BUILT_IN: dict[str, ResourceType] = {
+    TIME: "duration",
+    "chunks": "count",
+    "nodes": "count",
+    **OF_CHUNKS,
+    **OF_JOBS,
+}
+_PROCESS_LIMITS = {
+    "cpu_time": "CPU",
+    "process_cpu_time": "CPU",
+    "process_virtual_memory": "AS",
+    "file_size": "FSIZE",
+}
+
+
+def total(demand: Demand, resource: str) -> Amount | None:
+    """What one member asks for in all. `None` if it does not ask."""
+    shape = demand.shape
+    match resource:
+        case "cpus":
+            return shape.cpus
+        case "tasks":
+            return shape.tasks
+        case "chunks":
+            return shape.chunk_count
+        case "nodes":
+            return shape.fewest_nodes
+        case "time":
+            return demand.time_limit
+    in_chunks = shape.memory if resource == "memory" else shape.total(resource)
+    return in_chunks or dict(demand.tokens).get(resource) or dict(demand.resources).get(resource)
+
+
+def process_limits(program: Program, demand: Demand) -> tuple[ProcessLimit, ...]:
+    """The program's own, lowered to what the job's resources allow, its queue's defaults too."""
+    if not demand.resources:
+        return program.limits
+    limits = {limit.name: limit for limit in program.limits}
+    for resource, amount in demand.resources:
+        if (name := _PROCESS_LIMITS.get(resource)) and isinstance(amount, int) and amount:
+            own = limits.get(name) or ProcessLimit(name)
+            soft, hard = (
+                amount if each is None or each == INFINITY else min(each, amount)
+                for each in (own.soft, own.hard)
+            )
+            limits[name] = ProcessLimit(name, soft, hard)
+    return tuple(limits.values())
+
+
+def spell(resource: str, amount: Amount) -> str:
+    kind = BUILT_IN.get(resource)
+    if isinstance(amount, int) and kind in ("size", "duration"):
+        return format_size(amount) if kind == "size" else format_duration(amount)
+    return str(amount)
