@@ -26,11 +26,13 @@ MALFORMED_ID = Wording("illegally formed job identifier: ", 1)
 UNKNOWN_JOB = Wording("Unknown Job Id", 15001)
 UNDEFINED_ATTRIBUTE = Wording("Undefined attribute ", 15002)
 UNAUTHORIZED = Wording("Unauthorized Request ", 15007)
+UNKNOWN_SIGNAL = Wording("Unknown/illegal signal name", 15013)
 ILLEGAL_VALUE = Wording("Illegal attribute or resource value", 15014)
 UNKNOWN_QUEUE = Wording("Unknown queue", 15018)
 BAD_USER = Wording("Bad UID for job execution", 15023)
 UNKNOWN_RESOURCE = Wording("Unknown resource", 15035)
 VIOLATES_LIMITS = Wording("Job violates queue and/or server resource limits", 15036)
+QUEUE_FULL = Wording("Maximum number of jobs already in queue", 15046)
 INVALID_IN_SELECT = Wording('Resource invalid in "select" specification: ', 15108)
 OUTSIDE_SELECT = Wording(
     '"-lresource=" cannot be used with "select" or "place", resource is: ', 15109
@@ -43,6 +45,7 @@ REPEATED_IN_CHUNK = Wording(
 JOB_FINISHED = Wording("Job has finished", 15139)
 SUBJOB_FINISHED = Wording("Request invalid for finished array subjob", 15159)
 NEEDS_ARRAY = Wording("Attribute has to be set on an array job", 15231)
+OVER_JOB_LIMIT, OVER_RESOURCE_LIMIT = 15142, 15143
 
 _BY_CODE = {
     Code.INVALID: ILLEGAL_VALUE,
@@ -55,9 +58,27 @@ _BY_CODE = {
     Code.UNKNOWN_QUEUE: UNKNOWN_QUEUE,
     Code.QUEUE_DISABLED: Wording("Queue is not enabled", 15021),
     Code.OVER_QUEUE_LIMIT: VIOLATES_LIMITS,
-    Code.OVER_LIMIT: Wording("Maximum number of jobs already in queue", 15142),
+    Code.OVER_LIMIT: Wording(QUEUE_FULL.text, OVER_JOB_LIMIT),
     Code.NEVER_FITS: VIOLATES_LIMITS,
     Code.BAD_DEPENDENCY: ILLEGAL_VALUE,
+    Code.NO_DEFAULT_QUEUE: Wording("No default queue specified", 15037),
+    Code.UNKNOWN_RESOURCE: UNKNOWN_RESOURCE,
+    Code.UNKNOWN_NODE: Wording("Unknown node ", 15062),
+    Code.ROUTED_ONLY: Wording("Access to queue is denied", 15022),
+    Code.HOST_DENIED: Wording("Access from host not allowed, or unknown host", 15008),
+    Code.USER_DENIED: UNAUTHORIZED,
+    Code.GROUP_DENIED: UNAUTHORIZED,
+    Code.NEEDS_CREDENTIAL: Wording("Invalid credential", 15019),
+    Code.NO_ROUTE: Wording("Job rejected by all possible destinations", 15039),
+    Code.ROUTING_LOOP: Wording("Job routing over too many hops", 15024),
+    Code.JOB_RUNNING: Wording("Cannot modify attribute while job running ", 15015),
+    Code.NOT_RERUNNABLE: Wording("job is not rerunnable", 15029),
+    Code.NO_ROOM: Wording("Resource temporarily unavailable", 15044),
+    Code.BUSY: Wording("Cannot delete busy object", 15027),
+    Code.QUEUE_INCOMPLETE: Wording("Cannot enable queue, incomplete definition", 15030),
+    Code.PARTITION_ON_ROUTE: Wording("Cannot assign a partition to route queue", 15217),
+    Code.PARTITION_CLASH: Wording("Invalid partition in queue", 15221),
+    Code.NOT_TEXT_RESOURCE: Wording("Resource is not of type string or array_of_strings", 15100),
 }
 
 

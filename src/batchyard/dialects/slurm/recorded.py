@@ -2,9 +2,10 @@
 
 import re
 
+from batchyard.dialects.signals import parse_signal
 from batchyard.dialects.slurm.choices import Choices
 from batchyard.dialects.slurm.job_options import NOTED
-from batchyard.dialects.slurm.values import one_of, parse_signal
+from batchyard.dialects.slurm.values import one_of
 from batchyard.model.errors import RefusalError
 from batchyard.model.text import printable
 

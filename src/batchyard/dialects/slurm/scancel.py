@@ -6,12 +6,12 @@ from signal import SIGKILL
 
 from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.options import Option, Options, Takes
+from batchyard.dialects.signals import parse_signal
 from batchyard.dialects.slurm.choices import Choices
 from batchyard.dialects.slurm.command_line import Parsed, SlurmCommand, check_cluster, complain
 from batchyard.dialects.slurm.errors import NO_PERMISSION, SlurmError
 from batchyard.dialects.slurm.job_options import ABOUT, CLUSTERS
 from batchyard.dialects.slurm.selection import FILTERS, Selection, parse_ids
-from batchyard.dialects.slurm.values import parse_signal
 from batchyard.model.errors import Code, RefusalError
 from batchyard.model.references import Reference
 

@@ -10,7 +10,6 @@ from batchyard.model.request import ArrayRequest
 from batchyard.model.text import printable
 
 MEBIBYTE = 2**20
-_LAST_SIGNAL = 64
 _USUAL_NICE = 100
 _HIGHEST_NICE = 2**31 - 3
 
@@ -88,17 +87,6 @@ def parse_licenses(text: str) -> tuple[tuple[str, int], ...]:
 
 def format_licenses(tokens: tuple[tuple[str, int], ...]) -> str:
     return ",".join(f"{name}:{count}" for name, count in tokens)
-
-
-def parse_signal(text: str) -> int:
-    from signal import Signals  # Few scripts name one.
-
-    if text.isdigit():
-        number = parse_positive(text)
-        caps.enforce(number, _LAST_SIGNAL, "the signal's number")
-        return number
-    names = {name.removeprefix("SIG"): int(known) for name, known in Signals.__members__.items()}
-    return names[one_of(names)(text.upper().removeprefix("SIG"))]
 
 
 def format_time(seconds: int) -> str:
