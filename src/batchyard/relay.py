@@ -17,6 +17,8 @@ READ_FILE, CHECK_PROGRAM = b"F", b"X"
 """Answered with one byte of `errno`, zero for success, then any content."""
 ASK_CLIENT = b"C"
 """Run `batchyard` with these arguments. Answered with its exit status, then its output."""
+ATTACH = b"T"
+"""Become the caller's end of the tasks in this plan."""
 WAITING = b"W"
 """From here the command can be run again without repeating what it has printed."""
 
@@ -95,6 +97,8 @@ class _Relay:
                 held.clear()
                 if kind == EXIT:
                     return reply[1]
+                if kind == ATTACH:
+                    self._attach(reply[1:])
                 if kind == WAITING:
                     self._printed, self._waiting = False, True
         finally:
@@ -123,6 +127,15 @@ class _Relay:
         except OSError as error:
             self._quit(f"cannot run {self._home}/bin/batchyard: {error.strerror}")
         return bytes([done.returncode % 256]) + done.stdout
+
+    def _attach(self, plan: bytes) -> None:
+        program = f"{self._home}/lib/attach"
+        try:
+            descriptor = posix.memfd_create("plan", 0)
+            posix.pwrite(descriptor, plan, 0)
+            posix.execv(program, [program, str(descriptor)])
+        except OSError as error:
+            self._quit(f"cannot run {program}: {error.strerror}")
 
     def _print(self, descriptor: int, data: bytes) -> None:
         self._printed = True
@@ -159,7 +172,7 @@ def _read(path: bytes, most: int) -> bytes:
 def main(command: str, home: str) -> None:
     # If a standard stream is closed, the socket must not take its place.
     while (spare := posix.open(b"/dev/null", posix.O_RDWR)) <= 2:
-        pass
+        posix.set_inheritable(spare, True)
     posix.close(spare)
     chosen = posix.environ.get(b"BATCHYARD_HOME")
     try:

@@ -112,22 +112,22 @@ class Agent:
             self._runs.pop(run.key).release()
         elif isinstance(message, nodes.Stop):
             phase = record.REQUEUED if message.requeue else record.CANCELLED
-            run.stop(phase, message.message, message.kill_delay, message.signal)
+            run.stop(phase, message.message, message.kill_delay, message.signal, message.checkpoint)
         elif isinstance(message, nodes.Suspend):
             run.suspend(message.suspended, message.signal)
+        elif isinstance(message, nodes.Retime):
+            run.retime(message)
+        elif isinstance(message, nodes.Open):
+            run.open()
         else:
             run.signal(message.number, message.script_only)
 
     def _add_run(self, key: RunKey) -> Run:
-        run = self._runs[key] = Run(key, self._pool, self._spool, self._report)
+        run = self._runs[key] = Run(key, self._pool, self._spool, self._tell)
         if not self._watching:
             self._watching = True
             self._loop.call_later(_WATCH_SECONDS, self._watch)
         return run
-
-    def _report(self, run: Run) -> None:
-        if run.outcome:
-            self._tell(nodes.Ended(run.key, run.outcome))
 
     def _watch(self) -> None:
         self._watching = bool(self._runs)

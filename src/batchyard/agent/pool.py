@@ -15,7 +15,7 @@ from batchyard import accounts, interpreter
 from batchyard.agent.spool import Spool
 from batchyard.home import Home
 from batchyard.keeper import processes, record
-from batchyard.keeper.keeper import GREETING
+from batchyard.keeper.keeper import CHECKPOINTED, GREETING, OPENED
 from batchyard.model.job import Owner
 from batchyard.protocol.channel import Channel
 from batchyard.protocol.frames import Address
@@ -39,6 +39,7 @@ class Keeper:
         self.latest: record.Record | None = None
         self.heard_from = asyncio.Event()
         self.on_change: Callable[[], None] = lambda: None
+        self.on_news: Callable[[bytes], None] = lambda _: None
         self.channel = Channel(self._on_frame, self._on_close)
 
     def order(self, *message: object) -> None:
@@ -53,6 +54,8 @@ class Keeper:
         if payload.startswith(GREETING):
             self.pid = int(payload.removeprefix(GREETING))
             self.heard_from.set()
+        elif payload.startswith((OPENED, CHECKPOINTED)):
+            self.on_news(payload)
         else:
             self.latest = record.decode(payload)
             self.on_change()
@@ -98,7 +101,7 @@ class Pool:
         return keeper
 
     def give_back(self, keeper: Keeper) -> None:
-        keeper.on_change = lambda: None
+        keeper.on_change, keeper.on_news = lambda: None, lambda _: None
         if keeper.owner is None or not self._is_reusable(keeper):
             self.discard(keeper)
             return
@@ -109,7 +112,7 @@ class Pool:
 
     def discard(self, keeper: Keeper) -> None:
         """A keeper with no job exits when its agent hangs up."""
-        keeper.on_change = lambda: None
+        keeper.on_change, keeper.on_news = lambda: None, lambda _: None
         keeper.channel.abort()
         self._spool.remove(keeper.name)
 

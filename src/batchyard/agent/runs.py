@@ -13,13 +13,13 @@ from msgspec.structs import astuple
 from batchyard.agent import strays, usage
 from batchyard.agent.pool import Keeper, Pool
 from batchyard.agent.spool import Spool
-from batchyard.keeper import record
-from batchyard.keeper.deadlines import SIGNAL, STOP, SUSPEND
-from batchyard.keeper.keeper import START
+from batchyard.keeper import door, record, staging
+from batchyard.keeper.deadlines import RETIME, SIGNAL, STOP, SUSPEND
+from batchyard.keeper.keeper import CHECKPOINTED, OPEN, OPENED, START
 from batchyard.model.job import Outcome, Reason, RunKey, State
 from batchyard.model.quantities import format_size
 from batchyard.model.text import printable
-from batchyard.protocol.nodes import Start
+from batchyard.protocol.nodes import Checkpointed, Ended, FromAgent, Opened, Retime, Start
 
 _KEEPER_PATIENCE_SECONDS = 5.0
 _YOUNGEST_SAMPLED_SECONDS = 0.1
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 class Run:
     def __init__(
-        self, key: RunKey, pool: Pool, spool: Spool, report: "Callable[[Run], None]"
+        self, key: RunKey, pool: Pool, spool: Spool, report: Callable[[FromAgent], None]
     ) -> None:
         self.key = key
         self.outcome: Outcome | None = None
@@ -51,6 +51,7 @@ class Run:
         self._unstarted: Start | None = None
         self._failures = 0
         self._memory_limit = 0
+        self._stage_out_seconds = 0
         self._began = self._sampled = time.monotonic()
         self._overdue_at = float("inf")
         self._overdue_state = State.LOST
@@ -77,22 +78,32 @@ class Run:
     def note_limits(self, order: Start) -> None:
         """For an adopted run, these come with the start that the server sends again."""
         self._memory_limit = order.memory_limit
+        if order.launch.staging and order.launch.staging[2]:
+            self._stage_out_seconds = staging.LONGEST_STAGE_OUT_SECONDS
         if order.launch.time_limit:
             self._expect_end(order.launch.time_limit + order.launch.kill_delay, State.TIMEOUT)
 
     def follow(self, keeper: Keeper) -> None:
         self._keeper = keeper
         keeper.on_change = lambda: self._on_change(keeper)
+        keeper.on_news = self._on_news
         self._on_change(keeper)
 
-    def stop(self, phase: str, message: str, kill_delay: float, warning: int | None = None) -> None:
+    def stop(
+        self,
+        phase: str,
+        message: str,
+        kill_delay: float,
+        warning: int | None = None,
+        checkpoint: bool = False,
+    ) -> None:
         if self.outcome:
             return
         self._unstarted = None
         if self._keeper is None:
             self._end(Outcome(State.CANCELLED, time.time()))
             return
-        self._keeper.order(STOP, self.key, phase, message, kill_delay, warning)
+        self._keeper.order(STOP, self.key, phase, message, kill_delay, warning, checkpoint)
         self._keeper.send_signal(signal.SIGCONT)
         self._suspended_since = None
         self._expect_end(kill_delay, _STOPPED_STATES[phase])
@@ -106,9 +117,23 @@ class Run:
         if self._keeper and self.outcome is None:
             self._keeper.order(SUSPEND, self.key, suspended, warning)
 
+    def retime(self, order: Retime) -> None:
+        if self._unstarted:  # It may have to be started again, on another keeper.
+            self._unstarted.launch.time_limit = order.time_limit
+        if self._keeper and self.outcome is None:
+            self._keeper.order(RETIME, self.key, order.time_limit, order.from_now)
+        if self._overdue_state in (State.LOST, State.TIMEOUT):
+            self._overdue_at = float("inf")
+            if order.time_limit:
+                self._expect_end(order.time_limit + order.kill_delay, State.TIMEOUT)
+
     def signal(self, number: int, script_only: bool) -> None:
         if self._keeper and self.outcome is None:
             self._keeper.order(SIGNAL, self.key, number, script_only)
+
+    def open(self) -> None:
+        if self._keeper and self.outcome is None:
+            self._keeper.order(OPEN, self.key)
 
     def release(self) -> None:
         if self._keeper:
@@ -142,9 +167,17 @@ class Run:
         return True
 
     def _expect_end(self, seconds: float, state: State) -> None:
-        overdue_at = time.monotonic() + seconds + _KEEPER_PATIENCE_SECONDS
+        overdue_at = time.monotonic() + seconds + self._stage_out_seconds + _KEEPER_PATIENCE_SECONDS
         if overdue_at < self._overdue_at:
             self._overdue_at, self._overdue_state = overdue_at, state
+
+    def _on_news(self, news: bytes) -> None:
+        if news == CHECKPOINTED:
+            self._report(Checkpointed(self.key))
+        elif self._keeper:
+            address = os.fsencode(f"{self._spool.scratch(self._keeper.name)}/{door.NAME}")
+            trouble = news.removeprefix(OPENED).decode(errors="replace")
+            self._report(Opened(self.key, address, trouble))
 
     def _on_change(self, keeper: Keeper) -> None:
         if self.outcome or self._sweep:
@@ -219,4 +252,4 @@ class Run:
 
     def _end(self, outcome: Outcome) -> None:
         self.outcome, self._unstarted = outcome, None
-        self._report(self)
+        self._report(Ended(self.key, outcome))

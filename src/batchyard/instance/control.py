@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from batchyard.client.session import Session, UnreachableError
@@ -25,6 +25,7 @@ _SUPERVISION_SECONDS = 1.0
 _NOTHING_NEW = Declare()
 # All that the daemons keep of the caller's environment: what Python itself may need to start.
 _INHERITED = ("HOME", "TZ", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE")
+_INHERITED_SETTINGS = ("BATCHYARD_SENDMAIL", "KRB5_CONFIG")
 
 
 def is_running(home: Home) -> bool:
@@ -36,7 +37,12 @@ def is_running(home: Home) -> bool:
         return os.path.exists(home.socket)
 
 
-def up(home: Home, declaration: Declare = _NOTHING_NEW, shared: bool = False) -> None:
+def up(
+    home: Home,
+    declaration: Declare = _NOTHING_NEW,
+    shared: bool = False,
+    environment: Mapping[str, str] = os.environ,
+) -> None:
     """Start whatever is not running, and return when the instance takes jobs."""
     from batchyard.instance import layout, sharing
 
@@ -54,7 +60,7 @@ def up(home: Home, declaration: Declare = _NOTHING_NEW, shared: bool = False) ->
             if shared and not was_shared:
                 _stop([home.server_lock])
             layout.write_commands(home)
-            _start_missing(home, declaration)
+            _start_missing(home, declaration, environment)
 
 
 def await_service(home: Home) -> None:
@@ -71,7 +77,7 @@ def write_commands(home: Home) -> None:
         layout.write_commands(home)
 
 
-def down(home: Home, kill: bool = False) -> None:
+def down(home: Home, kill: bool = False, environment: Mapping[str, str] = os.environ) -> None:
     """Stop the daemons. Running jobs go on, unless `kill`; waiting ones stay in the queue."""
     _require_root_if_shared(home, "stop")
     if not os.path.isdir(home.state):
@@ -80,7 +86,7 @@ def down(home: Home, kill: bool = False) -> None:
         _stop([_supervisor_lock(home)])
         with _exclusively(home):
             if kill:
-                _cancel_running_jobs(home)
+                _cancel_running_jobs(home, environment)
             _stop_daemons(home)
             if kill:
                 _clear_nodes(home)
@@ -124,14 +130,14 @@ def _await_another_starter(home: Home) -> None:
         time.sleep(_SUPERVISION_SECONDS / 10)
 
 
-def _cancel_running_jobs(home: Home) -> None:
+def _cancel_running_jobs(home: Home, environment: Mapping[str, str]) -> None:
     """In good order, if a server can be had: it cannot with damaged settings, or a full disk."""
     if not is_running(home):
         if locks.holder(home.server_lock) is None and not _has_keepers(home):
             return
         _stop([home.server_lock])  # Or it would start waiting jobs when the agents are back.
     with suppress(RefusalError, OSError):
-        _start_missing(home, Declare(paused=True), "paused")
+        _start_missing(home, Declare(paused=True), environment, "paused")
         Session(home).kill_all()
 
 
@@ -142,7 +148,9 @@ def _clear_nodes(home: Home) -> None:
     strays.clear(Spool.all_in(home.spool))
 
 
-def _start_missing(home: Home, declaration: Declare, *server_flags: str) -> None:
+def _start_missing(
+    home: Home, declaration: Declare, environment: Mapping[str, str], *server_flags: str
+) -> None:
     session, began = Session(home, patience=0.1), time.monotonic()
     down, launches = ["the server"], 0
     while down:
@@ -153,7 +161,7 @@ def _start_missing(home: Home, declaration: Declare, *server_flags: str) -> None
             cause = f"{', '.join(down)} did not come up; see {home.daemon_log}"
             raise RefusalError(cause, Code.UNAVAILABLE)
         if locks.holder(home.server_lock) is None:
-            _launch(home, "server", *server_flags)
+            _launch(home, environment, "server", *server_flags)
             launches += 1
         with suppress(UnreachableError):  # A server that was just killed holds its lock a moment.
             try:
@@ -167,7 +175,7 @@ def _start_missing(home: Home, declaration: Declare, *server_flags: str) -> None
                     with suppress(FileNotFoundError):
                         os.unlink(lock)
             if absent := [node for node in nodes if locks.holder(home.agent_lock(node)) is None]:
-                _launch(home, "agent", *absent)
+                _launch(home, environment, "agent", *absent)
                 launches += 1
             if down := [node.name for node in session.nodes() if node.state == "down"]:
                 time.sleep(_POLL_SECONDS)
@@ -180,10 +188,12 @@ def _is_disk_full(home: Home) -> bool:
     return disk.f_blocks > 0 and free * disk.f_frsize < _LEAST_FREE_BYTES
 
 
-def _launch(home: Home, role: str, *names: str) -> None:
+def _launch(home: Home, callers: Mapping[str, str], role: str, *names: str) -> None:
     import subprocess
 
-    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    environment = {
+        name: callers[name] for name in _INHERITED + _INHERITED_SETTINGS if name in callers
+    }
     with open(home.daemon_log, "ab") as log:
         result = subprocess.run(
             [sys.executable, "-P", "-m", "batchyard.instance.daemons", role, home.path, *names],

@@ -14,6 +14,13 @@ from batchyard.model.errors import RefusalError
 
 _LONGEST_HOME = 450  # SQLite opens no path over 512 bytes.
 _RELAY_MODULES = ("batchyard.protocol.frames", "batchyard.relay")
+_ATTACH_MODULES = (
+    "batchyard.protocol.frames",
+    "batchyard.protocol.tasks",
+    "batchyard.attach.connection",
+    "batchyard.attach.terminal",
+    "batchyard.attach.command",
+)
 _LONGEST_SHEBANG = 127
 
 
@@ -62,6 +69,9 @@ def write_commands(home: Home) -> None:
         else:
             text = _relay_script(interpreter.loader_source(relay, name, home.path))
         write_atomically(f"{home.bin}/{name}", text, 0o755)
+    attach = interpreter.compiled(_ATTACH_MODULES)
+    write_atomically(code := f"{home.lib}/attach.{sys.implementation.cache_tag}", attach, 0o644)
+    write_atomically(f"{home.lib}/attach", _relay_script(interpreter.loader_source(code)), 0o755)
 
 
 def write_atomically(path: str, text: str | bytes, mode: int) -> None:
@@ -100,6 +110,7 @@ def _make_shared(home: Home) -> None:
     if status.st_uid != os.geteuid():  # Someone made it first, in a directory such as /tmp.
         raise RefusalError(f"{home.path} belongs to another user")
     own = {home.bin, home.etc, home.lib, home.logs, home.run, home.spool, home.state}
+    own.add(home.accounting)
     others = {f"{home.path}/{name}" for name in os.listdir(home.path)} - own
     if others and not (status.st_mode & stat.S_IXOTH or home.is_shared):
         raise RefusalError(

@@ -40,11 +40,13 @@ class Stream:
         except OSError as error:
             raise LaunchError("write the output file", self.final, error.strerror) from None
 
-    def finish(self, deliver: bool) -> str:
-        """Close it, and perhaps give it its final name. Returns what went wrong, if anything."""
+    def finish(self, deliver: bool, remove: bool) -> str:
+        """Close it, and perhaps deliver or remove it. Returns what went wrong, if anything."""
         try:
             os.close(self.descriptor)
-            if deliver and self.path != self.final:
+            if remove and os.path.lexists(self.path) and _is_replaceable(self.path):
+                os.unlink(self.path)
+            elif deliver and self.path != self.final:
                 os.rename(self.path, self.final)
         except OSError as error:
             return str(LaunchError("deliver the output file", self.final, error.strerror))
@@ -81,9 +83,28 @@ def make_temporary_directory(label: bytes) -> bytes:
     return path
 
 
-def remove_temporary_directory(path: bytes) -> None:
+def make_private_directory(path: bytes) -> bool:
+    """Returns false if its owner has it already, as on a job's second node."""
+    try:
+        os.mkdir(path, 0o700)
+        os.chmod(path, 0o700)
+    except OSError as error:
+        if not (isinstance(error, FileExistsError) and os.lstat(path).st_uid == os.getuid()):
+            raise LaunchError("make the directory", path, error.strerror) from None
+        return False
+    return True
+
+
+def remove_tree(path: bytes) -> None:
     try:
         os.rmdir(path)
+    except FileNotFoundError:
+        return
+    except NotADirectoryError:
+        try:
+            os.unlink(path)
+        except OSError:
+            return
     except OSError:
         # Another program, since `shutil` would double the size of every keeper.
         script = b'chmod -R u+rwx "$0"; rm -rf --one-file-system "$0" || rm -rf "$0"'

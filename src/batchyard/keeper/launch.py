@@ -1,4 +1,4 @@
-"""Sets up one run, and clears up after it."""
+"""Sets up one run on one node, starts its processes, and clears up after it."""
 
 import os
 
@@ -6,7 +6,12 @@ from batchyard.keeper import files
 from batchyard.keeper.files import Destination, LaunchError, Scratch, Stream
 from batchyard.keeper.rlimits import Limit
 from batchyard.keeper.spawn import spawn
+from batchyard.keeper.staging import Copy
 
+Staging = tuple[bytes, list[Copy], list[Copy], bool, bool]
+"""As `protocol.nodes.Staging`."""
+Checkpointing = tuple[bytes, int, float, bool, list[bytes], list[bytes]]
+"""As `protocol.nodes.Checkpointing`."""
 Order = tuple[
     bytes,
     list[bytes],
@@ -15,15 +20,19 @@ Order = tuple[
     dict[bytes, bytes],
     dict[str, bytes],
     bytes,
-    Destination,
+    Destination | None,
     Destination | None,
     int,
     list[Limit],
     bool,
     int | None,
     int,
+    Staging | None,
+    Checkpointing | None,
 ]
 """The fields of `protocol.nodes.Launch`."""
+
+_NO_STAGING: Staging = (b"", [], [], False, False)
 
 
 class Launch:
@@ -32,7 +41,7 @@ class Launch:
             self.label,
             self._arguments,
             self._directory,
-            self._environment,
+            self._packed_environment,
             self._variables,
             self._files,
             self._stdin,
@@ -43,59 +52,125 @@ class Launch:
             self._private_tmpdir,
             self.time_limit,
             self.kill_delay,
+            staging,
+            self.checkpointing,
         ) = order
+        self._job_directory, self.stage_in, self.stage_out, *self._unwanted = staging or _NO_STAGING
+        self.environment: dict[bytes, bytes] = {}
+        self.disposable: list[bytes] = []
+        """What was made for the run, and goes with it."""
+        self.checkpoint_request = b""
         self._streams: list[Stream] = []
-        self._tmpdir = b""
+        self._scratch = self._tmpdir = b""
 
-    def stage(self, scratch: Scratch) -> None:
+    @property
+    def is_attached(self) -> bool:
+        """Its program starts when a caller comes, on that caller's streams."""
+        return bool(self._arguments) and self._stdout is None
+
+    def provide_files(self, scratch: Scratch) -> None:
         """An error here is the node's fault, and leaves no trace for the job's owner."""
+        self._scratch = scratch.path
         for name, content in self._files.items():
             scratch.provide(name, content)
 
-    def start(self, scratch: Scratch, account: dict[bytes, bytes]) -> int:
-        """Returns the pid of the first process. `account` has `HOME`, `PATH` and the like."""
-        environment = self._build_environment(scratch.path, account)
-        try:
-            os.chdir(self._directory)
-        except OSError as error:
-            raise LaunchError("enter the directory", self._directory, error.strerror) from None
+    def prepare(self, account: dict[bytes, bytes]) -> None:
+        """`account` has `HOME`, `PATH` and the like."""
+        self.environment = self._build_environment(account)
+        _enter(self._directory)
         os.umask(self._umask)
-        self._streams.append(Stream(self._stdout, self.label))
-        if self._stderr and self._stderr[:2] != self._stdout[:2]:
-            self._streams.append(Stream(self._stderr, self.label))
-            if os.path.sameopenfile(*(stream.descriptor for stream in self._streams)):
-                os.close(self._streams.pop().descriptor)  # One file is delivered once.
+        if self._stdout:
+            self._streams.append(Stream(self._stdout, self.label))
+            if self._stderr and self._stderr[:2] != self._stdout[:2]:
+                self._streams.append(Stream(self._stderr, self.label))
+                if os.path.sameopenfile(*(stream.descriptor for stream in self._streams)):
+                    os.close(self._streams.pop().descriptor)  # One file is delivered once.
+        if self._job_directory:
+            path = os.path.join(os.getcwdb(), self._job_directory)
+            if files.make_private_directory(path):
+                self.disposable.append(path)
+            _enter(path)
+        if self.checkpointing:
+            self._prepare_checkpoints(self.checkpointing)
+
+    def start(self) -> int:
+        """Returns the pid of the first process, or zero if the run waits for tasks."""
+        return self._spawn_on_files([], {}, self._stdin, 0) if self._streams else 0
+
+    def spawn(
+        self,
+        arguments: list[bytes],
+        variables: dict[bytes, bytes],
+        streams: list[int],
+        on_terminal: bool = False,
+    ) -> int:
+        """With no arguments, the job's own program."""
+        words = [word.replace(files.SCRATCH_GAP, self._scratch) for word in self._arguments]
+        environment = self.environment | variables if variables else self.environment
+        return spawn(arguments or words, environment, streams, self._limits, on_terminal)
+
+    def spawn_beside(self, arguments: list[bytes], variables: dict[bytes, bytes]) -> int:
+        """A site's command, all of whose output goes to the job's stderr."""
+        return self._spawn_on_files(arguments, variables, b"/dev/null", -1)
+
+    def say(self, message: str) -> None:
+        """To the job's stderr."""
+        if self._streams:
+            line = b"batchyard: job %s: %s\n" % (self.label, message.encode(errors="replace"))
+            try:
+                os.write(self._streams[-1].descriptor, line)
+            except OSError:
+                return
+
+    def finish(self, message: str, is_last_attempt: bool, succeeded: bool) -> str:
+        """Tell the job's stderr why it ended. Returns the message, with any further trouble."""
+        if message:
+            self.say(message)
+        # Streams that share a file are removed only as standard output.
+        troubles = [
+            stream.finish(is_last_attempt, succeeded and unwanted)
+            for stream, unwanted in zip(self._streams, self._unwanted, strict=False)
+        ]
+        os.chdir("/")
+        for path in self.disposable:
+            files.remove_tree(path)
+        if self._tmpdir:
+            files.remove_tree(self._tmpdir)
+        return "; ".join(filter(None, (message, *troubles)))
+
+    def _spawn_on_files(
+        self, arguments: list[bytes], variables: dict[bytes, bytes], source: bytes, output: int
+    ) -> int:
         try:
-            stdin = os.open(self._stdin, os.O_RDONLY | os.O_NOCTTY)
+            stdin = os.open(source, os.O_RDONLY | os.O_NOCTTY)
         except OSError as error:
-            raise LaunchError("read the input file", self._stdin, error.strerror) from None
+            raise LaunchError("read the input file", source, error.strerror) from None
         try:
-            arguments = [word.replace(files.SCRATCH_GAP, scratch.path) for word in self._arguments]
-            streams = [stdin, self._streams[0].descriptor, self._streams[-1].descriptor]
-            return spawn(arguments, environment, streams, self._limits)
+            streams = [stdin, self._streams[output].descriptor, self._streams[-1].descriptor]
+            return self.spawn(arguments, variables, streams)
         finally:
             os.close(stdin)
 
-    def finish(self, message: str, is_last_attempt: bool) -> str:
-        """Tell the job's stderr why it ended. Returns the message, with any further trouble."""
-        if message and self._streams:
-            try:
-                line = b"batchyard: job %s: %s\n" % (self.label, message.encode(errors="replace"))
-                os.write(self._streams[-1].descriptor, line)
-            except OSError:
-                pass
-        troubles = [stream.finish(is_last_attempt) for stream in self._streams]
-        os.chdir("/")
-        if self._tmpdir:
-            files.remove_temporary_directory(self._tmpdir)
-        return "; ".join(filter(None, (message, *troubles)))
+    def _prepare_checkpoints(self, policy: Checkpointing) -> None:
+        directory, _, _, _, _, restart = policy
+        self.checkpoint_request = b"%s/checkpoint-request" % self._scratch
+        files.remove_tree(self.checkpoint_request)
+        try:
+            resumes = any(not name.startswith(b".") for name in os.listdir(directory))
+        except OSError as error:
+            raise LaunchError("read the checkpoint in", directory, error.strerror) from None
+        self.environment[b"BATCHYARD_CHECKPOINT_DIR"] = directory
+        self.environment[b"BATCHYARD_CHECKPOINT_REQUEST"] = self.checkpoint_request
+        if resumes:
+            self.environment[b"BATCHYARD_CHECKPOINT_RESUME"] = b"1"
+            self._arguments = restart + self._arguments
 
-    def _build_environment(self, scratch: bytes, account: dict[bytes, bytes]) -> dict[bytes, bytes]:
-        environment = account | _unpack(self._environment)
+    def _build_environment(self, account: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        environment = account | _unpack(self._packed_environment)
         for name, value in self._variables.items():
-            environment[name] = value.replace(files.SCRATCH_GAP, scratch)
+            environment[name] = value.replace(files.SCRATCH_GAP, self._scratch)
         # By this the agent knows the job's processes, should the keeper be killed.
-        environment[b"BATCHYARD_SCRATCH"] = scratch
+        environment[b"BATCHYARD_SCRATCH"] = self._scratch
         if self._private_tmpdir:
             os.umask(0o077)
             self._tmpdir = files.make_temporary_directory(self.label)
@@ -103,13 +178,24 @@ class Launch:
         return environment
 
 
+def _enter(directory: bytes) -> None:
+    try:
+        os.chdir(directory)
+    except OSError as error:
+        raise LaunchError("enter the directory", directory, error.strerror) from None
+
+
 _latest: tuple[bytes, dict[bytes, bytes]] = (b"", {})
 
 
 def _unpack(packed: bytes) -> dict[bytes, bytes]:
-    """The next job usually has the same environment."""
+    """The next job usually has the same environment.
+
+    A job that submits another passes on its variables, and its checkpoint must not go with them.
+    """
     global _latest
     if packed != _latest[0]:
         entries = (entry.partition(b"=") for entry in packed.split(b"\0"))
-        _latest = packed, {name: value for name, _, value in entries if name}
+        own = b"BATCHYARD_CHECKPOINT_"
+        _latest = packed, {name: value for name, _, value in entries if name and own not in name}
     return _latest[1]

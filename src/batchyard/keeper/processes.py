@@ -32,3 +32,23 @@ def is_alive(pid: int) -> bool:
             return status.read().rpartition(b") ")[2][:1] not in b"ZX"
     except OSError:
         return False
+
+
+def catching(pids: list[int], number: int) -> list[int]:
+    """Those that have a handler for a signal."""
+    masks = {pid: _read(pid, "status").partition(b"\nSigCgt:")[2].split(None, 1) for pid in pids}
+    return [pid for pid, mask in masks.items() if mask and int(mask[0], 16) >> (number - 1) & 1]
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    """Theirs, and that of the children which they have reaped."""
+    times = (_read(pid, "stat").rpartition(b") ")[2].split()[11:15] for pid in pids)
+    return sum(int(ticks) for each in times for ticks in each) / os.sysconf("SC_CLK_TCK")
+
+
+def _read(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except OSError:
+        return b""

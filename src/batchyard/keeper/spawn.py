@@ -1,9 +1,11 @@
-"""Starts a job's first process, in a process group of its own."""
+"""Starts a job's first process, or a task, in a process group of its own."""
 
 import errno
+import fcntl
 import os
 import resource
 import signal
+import termios
 
 from batchyard.keeper import rlimits
 from batchyard.keeper.files import LaunchError
@@ -14,19 +16,24 @@ _IGNORED = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
 
 
 def spawn(
-    arguments: list[bytes], environment: dict[bytes, bytes], streams: list[int], limits: list[Limit]
+    arguments: list[bytes],
+    environment: dict[bytes, bytes],
+    streams: list[int],
+    limits: list[Limit],
+    on_terminal: bool = False,
 ) -> int:
+    """`on_terminal` gives it a session, with its standard input as the controlling terminal."""
     program = _find(arguments[0], environment[b"PATH"])
     changes = rlimits.prepare(limits)
     try:
         try:
-            return _start(program, arguments, environment, streams, changes)
+            return _start(program, arguments, environment, streams, changes, on_terminal)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
             # As in a shell, a file without `#!` is a shell script.
             arguments = [b"/bin/sh", program, *arguments[1:]]
-            return _start(b"/bin/sh", arguments, environment, streams, changes)
+            return _start(b"/bin/sh", arguments, environment, streams, changes, on_terminal)
     except OSError as error:
         missing, cause = error.errno == errno.ENOENT, error.strerror
         if missing and (interpreter := _interpreter(program)):
@@ -61,8 +68,9 @@ def _start(
     environment: dict[bytes, bytes],
     streams: list[int],
     limits: list[Rlimit],
+    on_terminal: bool,
 ) -> int:
-    if not limits:  # `posix_spawn` is twice as fast as `fork`, but cannot set limits.
+    if not (limits or on_terminal):  # `posix_spawn` is twice as fast as `fork`, but does neither.
         actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
         return os.posix_spawn(
             program, arguments, environment, file_actions=actions, setpgroup=0, setsigdef=_IGNORED
@@ -71,7 +79,11 @@ def _start(
     pid = os.fork()
     if pid == 0:
         try:
-            os.setpgid(0, 0)
+            if on_terminal:
+                os.setsid()
+                fcntl.ioctl(streams[0], termios.TIOCSCTTY, 0)
+            else:
+                os.setpgid(0, 0)
             for number in _IGNORED:
                 signal.signal(number, signal.SIG_DFL)
             for target, source in enumerate(streams):

@@ -7,6 +7,14 @@ from batchyard.model.settings import Hardware
 
 Destination = tuple[bytes, bytes, bool, bool]
 """`request.Output`, filled in: path, name in a directory, append, hidden until the end."""
+Copy = tuple[bytes, bytes, bytes]
+"""The path on the node, the other host (empty for the node itself), and the path there."""
+Staging = tuple[bytes, list[Copy], list[Copy], bool, bool]
+"""A private directory to make and run in (or none), what to copy in and out, and whether success
+removes the standard output and the standard error."""
+Checkpointing = tuple[bytes, int, float, bool, list[bytes], list[bytes]]
+"""The directory, the signal, the interval in seconds (zero for none), whether that counts CPU
+time, and the site's checkpoint and restart commands (or none)."""
 
 
 class Ended(Struct, tag=True, array_like=True):
@@ -30,8 +38,24 @@ class Usage(Struct, tag=True, array_like=True):
     """CPU seconds and peak memory so far."""
 
 
+class Opened(Struct, tag=True, array_like=True):
+    """Answers `Open`: where the keeper takes tasks, or why it cannot."""
+
+    key: RunKey
+    address: bytes
+    trouble: str
+
+
+class Checkpointed(Struct, tag=True, array_like=True):
+    key: RunKey
+
+
 class Launch(Struct, array_like=True):
-    """Handed to the keeper as a tuple, in this order: see `keeper.launch.Order`."""
+    """Handed to the keeper as a tuple, in this order: see `keeper.launch.Order`.
+
+    With no `stdout`, the program waits for a caller to attach. With no arguments either, there is
+    no program: the keeper is there for the tasks on one of the job's other nodes.
+    """
 
     label: bytes
     arguments: list[bytes]
@@ -41,13 +65,15 @@ class Launch(Struct, array_like=True):
     """Set over the environment."""
     files: dict[str, bytes]
     stdin: bytes
-    stdout: Destination
+    stdout: Destination | None
     stderr: Destination | None
     umask: int
     limits: list[tuple[str, int | None, int | None]]
     private_tmpdir: bool
     time_limit: int | None
     kill_delay: int
+    staging: Staging | None = None
+    checkpointing: Checkpointing | None = None
 
 
 class Start(Struct, tag=True, array_like=True):
@@ -66,6 +92,16 @@ class Stop(Struct, tag=True, array_like=True):
     """For the job's stderr."""
     requeue: bool = False
     """It will run again, so output that appears at the end stays hidden."""
+    checkpoint: bool = False
+    """It is first asked for one, and has the kill delay for that."""
+
+
+class Retime(Struct, tag=True, array_like=True):
+    key: RunKey
+    time_limit: int | None
+    from_now: bool
+    """It does not count from the start, since this keeper came after that."""
+    kill_delay: int
 
 
 class Suspend(Struct, tag=True, array_like=True):
@@ -83,6 +119,12 @@ class Signal(Struct, tag=True, array_like=True):
     script_only: bool
 
 
+class Open(Struct, tag=True, array_like=True):
+    """Let the owner start tasks. It is not answered until the run is ready for them."""
+
+    key: RunKey
+
+
 class Forget(Struct, tag=True, array_like=True):
     """The outcome is stored."""
 
@@ -93,5 +135,5 @@ class Retire(Struct, tag=True, array_like=True):
     """The node is no longer declared, and has nothing running."""
 
 
-FromAgent = Ended | Usage
-FromServer = Start | Stop | Suspend | Signal | Forget | Retire
+FromAgent = Ended | Usage | Opened | Checkpointed
+FromServer = Start | Stop | Retime | Suspend | Signal | Open | Forget | Retire

@@ -1,78 +1,140 @@
 """Turns a member that the engine started into the order for its node."""
 
+import math
 import os
+import signal
+import time
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from batchyard.dialects import registry
 from batchyard.dialects.launch import JobVariables, LaunchContext
-from batchyard.model import templates
-from batchyard.model.job import Job, Member, Run
-from batchyard.model.request import GPU, Output, Program
+from batchyard.home import host_name
+from batchyard.model import resources, templates
+from batchyard.model.job import Job, Member, Run, Share
+from batchyard.model.request import GPU, Checkpoint, Output, Program, Transfer
 from batchyard.model.text import to_bytes
 from batchyard.protocol import nodes
+from batchyard.server.checkpoints import CheckpointDirectories
 from batchyard.server.core import Core
+
+_SIGNAL_NAMES = {int(each): each.name.removeprefix("SIG") for each in signal.Signals}
 
 
 class Launches:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._home = os.fsencode(core.home.path)
+        self.checkpoints = CheckpointDirectories(core)
         self._step = lru_cache(maxsize=16)(self._read_step)
 
     def clear(self) -> None:
         """So that an environment does not stay in memory after its job."""
         self._step.cache_clear()
 
-    def order(self, job: Job, member: Member, run: Run) -> nodes.Start:
-        settings = self._core.engine.settings
+    def order(self, job: Job, member: Member, run: Run, node: str) -> nodes.Start:
+        """On any node but the run's first, it starts no program: see `branches`."""
+        settings, share = self._core.engine.settings, run.shares[0]
+        if is_branch := node != share.node:
+            share = next(each for each in run.shares if each.node == node)
         program, environment, script = self._step(job.id, 0 if job.array else member.index)
         values = job.template_values(member, settings.name)
+        directory, private = templates.fill(program.directory, values), b""
+        if program.private_directory:
+            name = f"batchyard.{values['member']}.{run.attempt}.{int(job.submitted * 1e6):x}"
+            private = os.path.join(directory, name.encode())
+            program = replace(program, directory=private)
         context = LaunchContext(settings.name, job, member, run, program, values)
         extra = registry.variables_of(job.dialect)(context) if job.dialect else JobVariables({})
-        variables = self._variables(context) | extra.variables
+        variables = self._variables(context, share) | extra.variables
         encoded = {name: templates.fill(each, values) for name, each in program.variables.items()}
         encoded |= {to_bytes(name): to_bytes(value) for name, value in variables.items()}
+        limits = resources.process_limits(program, member.demand)
         launch = nodes.Launch(
             label=values["member"].encode(),
             arguments=[templates.fill(argument, values) for argument in program.arguments],
-            directory=templates.fill(program.directory, values),
+            directory=directory,
             environment=environment,
             variables=encoded | {b"BATCHYARD_HOME": self._home},
             files=extra.files | ({templates.SCRIPT_FILE: script} if script else {}),
             stdin=templates.fill(program.stdin, values),
-            stdout=_destination(program.stdout, values, run),
+            stdout=None if program.attached else _destination(program.stdout, values, run),
             stderr=_destination(program.stderr, values, run) if program.stderr else None,
             umask=program.umask,
-            limits=[(limit.name, limit.soft, limit.hard) for limit in program.limits],
+            limits=[(limit.name, limit.soft, limit.hard) for limit in limits],
             private_tmpdir=program.private_tmpdir,
             time_limit=member.demand.time_limit,
-            kill_delay=settings.kill_delay,
+            kill_delay=settings.kill_delay_of(run),
+            staging=self._staging(program, private, values),
         )
-        memory_limit = run.shares[0].memory if member.demand.shape.memory else 0
+        if is_branch:
+            launch.arguments, launch.stdout, launch.time_limit = [], None, time_left(member)
+            launch.staging = (private, [], [], False, False)
+        elif member.conditions.checkpoint:
+            launch.checkpointing = self._checkpointing(job, member, member.conditions.checkpoint)
+            signal_name = _SIGNAL_NAMES.get(number := launch.checkpointing[1], str(number))
+            launch.variables[b"BATCHYARD_CHECKPOINT_SIGNAL"] = signal_name.encode()
+        memory_limit = share.memory if member.demand.shape.memory else 0
         return nodes.Start((job.id, member.index, run.attempt), job.owner, memory_limit, launch)
+
+    def _staging(
+        self, program: Program, private: bytes, values: dict[str, str]
+    ) -> nodes.Staging | None:
+        unwanted = False, False
+        if not (private or program.stage_in or program.stage_out or any(unwanted)):
+            return None
+        inward = [self._copy(transfer, values) for transfer in program.stage_in]
+        outward = [self._copy(transfer, values) for transfer in program.stage_out]
+        return private, inward, outward, *unwanted
+
+    def _copy(self, transfer: Transfer, values: dict[str, str]) -> nodes.Copy:
+        settings, host = self._core.engine.settings, transfer.host.lower()
+        names = ("localhost", settings.name, os.uname().nodename, host_name(), *settings.nodes)
+        is_here = host in map(str.lower, names)
+        near, far = templates.fill(transfer.local, values), templates.fill(transfer.remote, values)
+        return near, b"" if is_here else to_bytes(transfer.host), far
+
+    def _checkpointing(self, job: Job, member: Member, rule: Checkpoint) -> nodes.Checkpointing:
+        settings = self._core.engine.settings
+        site, queue = settings.checkpoint, settings.queue(member.demand.queue)
+        return (
+            self.checkpoints.provide(job, member),
+            site.signal,
+            queue.checkpoint_interval(rule) or 0,
+            rule.cpu_time,
+            list(map(to_bytes, site.command)),
+            list(map(to_bytes, site.restart_command)),
+        )
 
     def _read_step(self, job: int, number: int) -> tuple[Program, bytes, bytes | None]:
         store = self._core.store
         ((program, environment),) = store.steps(job, number)
         return program, store.content(environment), store.script(job)
 
-    def _variables(self, context: LaunchContext) -> dict[str, str]:
+    def _variables(self, context: LaunchContext, share: Share) -> dict[str, str]:
         job, member, shares = context.job, context.member, context.run.shares
         variables = {
             "BATCHYARD_JOB_ID": context.values["job"],
             "BATCHYARD_JOB_NAME": job.name,
             "BATCHYARD_QUEUE": member.demand.queue,
-            "BATCHYARD_CPUS": str(shares[0].cpus),
-            "BATCHYARD_NODES": ",".join([share.node for share in shares]),
+            "BATCHYARD_CPUS": str(share.cpus),
+            "BATCHYARD_NODES": ",".join([each.node for each in shares]),
         }
         if member.reruns:
             variables["BATCHYARD_RERUNS"] = str(member.reruns)
         if job.array:
             variables["BATCHYARD_ARRAY_INDEX"] = context.values["index"]
-        node = self._core.engine.settings.nodes.get(shares[0].node)
+        node = self._core.engine.settings.nodes.get(share.node)
         if node and GPU in node.resources:
-            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, shares[0].gpus))
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, share.gpus))
         return variables
+
+
+def time_left(member: Member) -> int | None:
+    """For a branch: a little more than is left, so that the script is the first to be stopped."""
+    limit = member.demand.time_limit
+    return max(math.ceil(limit - member.elapsed(time.time())), 0) + 1 if limit else None
 
 
 def _destination(output: Output, values: dict[str, str], run: Run) -> nodes.Destination:

@@ -9,12 +9,13 @@ from functools import lru_cache
 from batchyard import relay
 from batchyard.dialects import registry
 from batchyard.dialects.origin import Origin
+from batchyard.dialects.tasks import Plan
 from batchyard.model import caps
 from batchyard.model.errors import RefusalError
 from batchyard.model.request import INFINITY, ProcessLimit
 from batchyard.model.text import printable, to_bytes, to_text, unpack_environment
+from batchyard.server import tasks
 from batchyard.server.conversation import Conversation
-from batchyard.server.permissions import Principal
 from batchyard.server.service import Service
 
 KEY_BYTES = 16
@@ -35,7 +36,8 @@ _LIMIT_LABELS = {
 class RelayedCaller:
     """The `dialects.interface.Caller` at the other end of a relay."""
 
-    def __init__(self, conversation: Conversation, principal: Principal, request: bytes) -> None:
+    def __init__(self, conversation: Conversation, service: Service, request: bytes) -> None:
+        principal = service.principal
         facts, command, directory, limits, rest = request.split(b"\0", 4)
         umask, resumed, terminal, count = map(int, facts.split())
         *arguments, environment = rest.split(b"\0", count)
@@ -56,6 +58,7 @@ class RelayedCaller:
             now=time.time(),
         )
         self._conversation = conversation
+        self._service = service
         self._repeating = bool(resumed)
 
     def write(self, text: str) -> None:
@@ -80,6 +83,10 @@ class RelayedCaller:
             raise RefusalError(f"`batchyard {arguments[0]}` failed with status {answer[0]}")
         return answer[1:]
 
+    async def launch(self, plan: Plan) -> None:
+        prepared = await tasks.prepare(self._service, self.command, plan)
+        self._conversation.send(relay.ATTACH + prepared)
+
     async def before_waiting(self) -> None:
         self._repeating = False
         self._conversation.send(relay.WAITING)
@@ -99,7 +106,7 @@ class RelayedCaller:
 
 
 async def serve_relay(conversation: Conversation, service: Service, request: bytes) -> None:
-    caller = RelayedCaller(conversation, service.principal, request)
+    caller = RelayedCaller(conversation, service, request)
     try:
         status = await registry.command(caller.command)(caller, service)
     except RefusalError as error:

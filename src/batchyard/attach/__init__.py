@@ -1,0 +1,1 @@
+"""The caller's end of tasks in a running job. The relay becomes this. Standard library only."""

@@ -1,0 +1,44 @@
+"""The way to one keeper. Only this file knows that the keeper is on the same host."""
+
+import _socket
+import marshal
+import sys
+
+from batchyard.protocol import frames, tasks
+
+Report = tuple[str, int, int, str]
+
+
+class Connection:
+    def __init__(self, address: str) -> None:
+        self._socket = frames.Link(address).socket
+        self._buffer = bytearray()
+
+    def fileno(self) -> int:
+        """Readable when there is something to `receive`."""
+        return self._socket.fileno()
+
+    def start(self, request: tuple[object, ...], streams: list[int]) -> None:
+        """The task is given the descriptors themselves, so nobody copies its output."""
+        data = tasks.message(tasks.START, *request)
+        rights = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in streams)
+        control = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)]
+        sent = self._socket.sendmsg([data], control, _socket.MSG_NOSIGNAL)
+        if sent < len(data):
+            self._socket.sendall(data[sent:], _socket.MSG_NOSIGNAL)
+
+    def signal(self, number: int) -> None:
+        try:
+            self._socket.sendall(tasks.message(tasks.SIGNAL, number), _socket.MSG_NOSIGNAL)
+        except ConnectionError:
+            return  # `receive` finds that out.
+
+    def receive(self) -> list[Report] | None:
+        """`None` once the keeper has hung up."""
+        try:
+            data = self._socket.recv(65536)
+        except ConnectionError:
+            return None
+        self._buffer += data
+        reports = [marshal.loads(payload)[:4] for payload in frames.take_frames(self._buffer)]
+        return reports if data else None

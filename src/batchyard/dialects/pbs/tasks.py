@@ -1,0 +1,159 @@
+"""pbsdsh and pbs_tmrsh: start tasks on the nodes of the job that the caller is in."""
+
+from batchyard.dialects.interface import Api, Caller, Command
+from batchyard.dialects.launch import LaunchContext
+from batchyard.dialects.options import Option, Takes, UsageError
+from batchyard.dialects.pbs import errors
+from batchyard.dialects.pbs.errors import PbsError
+from batchyard.dialects.pbs.names import parse_id
+from batchyard.dialects.pbs.reporting import describe_command, in_pbs_words, report, with_help
+from batchyard.dialects.tasks import Notes, Plan, Task, own_reference, running_member
+from batchyard.model.errors import Code, RefusalError, suggestion
+from batchyard.model.job import Member, Run
+
+_PBSDSH_USAGE = (
+    "usage: pbsdsh [-c copies | -n slot | -h node | -u] [-s] [-v] [-o] [-e names | -E]"
+    " [--] program [argument...]\n"
+)
+_PBSDSH_OPTIONS = with_help(
+    Option("-c", help="Start this many copies, going round the job's slots"),
+    Option("-n", help="Start one copy, in the slot with this number, from 0"),
+    Option("-h", help="Start one copy, on this node"),
+    Option("-u", Takes.NOTHING, "Start one copy on each node"),
+    Option("-s", Takes.NOTHING, "Wait for each copy before starting the next"),
+    Option("-v", Takes.NOTHING, "Say when each copy starts and ends"),
+    Option("-o", Takes.NOTHING, "Do not wait for the copies (Torque: show their output)"),
+    Option("-e", help="Pass on these variables: NAME[=VALUE],..."),
+    Option("-E", Takes.NOTHING, "Pass on the caller's whole environment"),
+)
+_TMRSH_USAGE = "usage: pbs_tmrsh [-n] [-l user] node [-n] [-l user] command [argument...]\n"
+_TMRSH_OPTIONS = with_help(
+    Option("-n", Takes.NOTHING, "Give the command no input"),
+    Option("-l", help="The user, who must be the caller"),
+    # MPI launchers pass these to what they take for ssh.
+    Option("-x", Takes.NOTHING),
+    Option("-q", Takes.NOTHING),
+)
+_NODES_OWN = ("BATCHYARD_", "CUDA_VISIBLE_DEVICES", "PBS_NODEFILE", "PBS_GPUFILE", "TMPDIR")
+_MOST_COPIES = 100_000
+_TMRSH_FAILURE = 255
+
+
+async def _pbsdsh(caller: Caller, api: Api) -> int:
+    options, command = _PBSDSH_OPTIONS.parse(caller.arguments, stop_at_operand=True)
+    given = dict(options)
+    if describe_command(caller, given, _PBSDSH_USAGE, _PBSDSH_OPTIONS):
+        return 0
+    if not command or not command[0]:
+        raise UsageError("name a program to run")
+    if sum(flag in given for flag in ("-c", "-n", "-h")) > 1:
+        raise UsageError("-c, -n and -h exclude each other")
+    member, run, slots = await _own_job(caller, api)
+    passed = _passed_variables(given, caller.origin.environment)
+    numbers = {share.node: number for number, share in enumerate(run.shares)}
+    tasks = [
+        Task(slots[slot], tuple(command), passed | _identity(numbers[slots[slot]], slot, task))
+        for task, slot in enumerate(_chosen_slots(given, slots, caller, api))
+    ]
+    ending, verbose = "pbsdsh: task {task} exit status {status}\n", "-v" in given
+    notes = Notes("pbsdsh: spawned task {task} on {node}\n" * verbose, ending * verbose, ending)
+    detached = "-o" in given and "-s" not in given and api.settings.flavor != "torque"
+    await caller.launch(Plan(member.job, member.index, tasks, "-s" in given, detached, notes=notes))
+    return 0
+
+
+async def _tmrsh(caller: Caller, api: Api) -> int:
+    """As with rsh, a shell reads the command, and 255 says that it was not run."""
+    before, words = _TMRSH_OPTIONS.parse(caller.arguments, stop_at_operand=True)
+    after, command = _TMRSH_OPTIONS.parse(words[1:], stop_at_operand=True)
+    given = dict(before + after)
+    if describe_command(caller, given, _TMRSH_USAGE, _TMRSH_OPTIONS):
+        return 0
+    if not command:
+        raise UsageError("name a node and a command")
+    user, _, name = words[0].rpartition("@")
+    try:
+        if {user, given.get("-l", "")} - {"", caller.origin.user}:
+            raise PbsError(errors.FAILURE, "a task runs as the job's owner, and no other user")
+        member, run, slots = await _own_job(caller, api)
+        slot = _slot_on(name, slots, caller, api)
+        number = [share.node for share in run.shares].index(slots[slot])
+        arguments = ("/bin/sh", "-c", " ".join(command))
+        task = Task(slots[slot], arguments, _identity(number, slot, 0), "-n" not in given)
+        await caller.launch(Plan(member.job, member.index, [task]))
+    except RefusalError as error:
+        report(caller, "pbs_tmrsh", error)
+        return _TMRSH_FAILURE
+    return 0
+
+
+async def _own_job(caller: Caller, api: Api) -> tuple[Member, Run, list[str]]:
+    """With the node of each slot, as in `PBS_NODEFILE`."""
+    environment = caller.origin.environment
+    if not (named := own_reference(environment) or environment.get("PBS_JOBID")):
+        raise PbsError(errors.FAILURE, "not executing under PBS: run it in a job, or set PBS_JOBID")
+    job, member, run = await running_member(api, parse_id(named))
+    if job.owner.uid != caller.origin.uid:
+        raise RefusalError(f"only {job.owner.user} may start tasks in job {job.id}", Code.FORBIDDEN)
+    program = (await api.details(job.id)).programs[0 if job.array else member.index]
+    slots = LaunchContext(api.server_name, job, member, run, program, {}).slots()
+    # A node whose chunks have no MPI slot can still be named.
+    without = dict.fromkeys(share.node for share in run.shares).keys() - slots
+    return member, run, slots + sorted(without)
+
+
+def _chosen_slots(given: dict[str, str], slots: list[str], caller: Caller, api: Api) -> list[int]:
+    every = list(range(len(slots)))
+    if "-u" in given:
+        every = sorted({slots[slot]: slot for slot in reversed(every)}.values())
+    if "-h" in given:
+        return [_slot_on(given["-h"], slots, caller, api)]
+    if "-n" in given:
+        return [every[_number(given, "-n", 0) % len(every)]]
+    if "-c" in given:
+        return [every[copy % len(every)] for copy in range(_number(given, "-c", 1))]
+    return every
+
+
+def _slot_on(name: str, slots: list[str], caller: Caller, api: Api) -> int:
+    """The host's own name means the first of the job's nodes on it."""
+    wanted = name.lower()
+    names = [node.lower() for node in slots]
+    for candidate in (wanted, wanted.partition(".")[0]):
+        if candidate in names:
+            return names.index(candidate)
+    if wanted.partition(".")[0] in ("localhost", caller.origin.host.lower().partition(".")[0]):
+        return 0
+    raise PbsError(errors.FAILURE, f"the job has no node {name[:80]}{suggestion(name, slots)}")
+
+
+def _number(given: dict[str, str], flag: str, least: int) -> int:
+    text = given[flag]
+    if not (
+        text.isascii() and text.isdigit() and len(text) < 9 and least <= int(text) <= _MOST_COPIES
+    ):
+        raise UsageError(f"{flag} takes a number from {least} to {_MOST_COPIES}, not {text[:80]!r}")
+    return int(text)
+
+
+def _passed_variables(given: dict[str, str], environment: dict[str, str]) -> dict[str, str]:
+    everything = environment.items() if "-E" in given else ()
+    passed = {name: value for name, value in everything if not name.startswith(_NODES_OWN)}
+    for entry in filter(None, given.get("-e", "").split(",")):
+        name, equals, value = entry.partition("=")
+        if not name:
+            raise UsageError(f"-e takes names of variables, not {entry[:80]!r}")
+        if equals or name in environment:
+            passed[name] = value if equals else environment[name]
+    return passed
+
+
+def _identity(node: int, slot: int, task: int) -> dict[str, str]:
+    """The script is task 1."""
+    return {"PBS_NODENUM": str(node), "PBS_VNODENUM": str(slot), "PBS_TASKNUM": str(task + 2)}
+
+
+COMMANDS: dict[str, Command] = {
+    "pbsdsh": in_pbs_words("pbsdsh", _pbsdsh, _PBSDSH_USAGE),
+    "pbs_tmrsh": in_pbs_words("pbs_tmrsh", _tmrsh, _TMRSH_USAGE),
+}
