@@ -19,6 +19,7 @@ class Home:
         self.locks = f"{self.state}/locks"
         self.server_lock = f"{self.locks}/server"
         self.daemon_log = f"{self.state}/daemons.log"
+        self.replay_cache = f"{self.state}/kerberos.rcache"
         self.spool = f"{self.path}/spool"
         self.logs = f"{self.path}/logs"
         self.accounting = f"{self.path}/accounting"
