@@ -25,7 +25,7 @@ class Cluster:
 
     `cpus`, `memory` and `gpus` are those of each node, whatever the machine has. `config` is the
     text of `batchyard.toml`. An argument gives way to the same key in its `[local]` table, and
-    `None` leaves a figure undeclared.
+    `None` leaves a figure undeclared. The system's `sendmail` is never used.
     """
 
     home: Path
@@ -65,10 +65,11 @@ class Cluster:
             del self.environment["PWD"]  # Tests change directory, and a shell sets it again.
             search_path = [self._home.bin, self._provide_command(), *os.get_exec_path()]
             self.environment.update(BATCHYARD_HOME=str(self.home), PATH=":".join(search_path))
+            self.environment["BATCHYARD_SENDMAIL"] = ""  # A job under test mails nobody.
             if self._config:
                 Path(self._home.etc).mkdir(parents=True)
                 Path(self._home.settings_file).write_text(self._config, encoding="utf-8")
-            control.up(self._home, self._declaration)
+            control.up(self._home, self._declaration, environment=self.environment)
         except BaseException:
             self.__exit__()
             raise
@@ -83,11 +84,11 @@ class Cluster:
 
     def up(self) -> None:
         """Start whatever part is not running, as after `down` or a kill."""
-        control.up(self._home)
+        control.up(self._home, environment=self.environment)
 
     def down(self, kill: bool = False) -> None:
         """Stop the daemons. Jobs run on, unless `kill`."""
-        control.down(self._home, kill=kill)
+        control.down(self._home, kill=kill, environment=self.environment)
 
     def run(
         self,

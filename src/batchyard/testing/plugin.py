@@ -36,6 +36,6 @@ def batchyard_cluster(
     with Cluster(**settings) as cluster:
         for name in os.environ.keys() - cluster.environment.keys():
             monkeypatch.delenv(name)
-        for name in ("BATCHYARD_HOME", "PATH"):
+        for name in ("BATCHYARD_HOME", "BATCHYARD_SENDMAIL", "PATH"):
             monkeypatch.setenv(name, cluster.environment[name])
         yield cluster
