@@ -17,9 +17,11 @@ from batchyard.model.job import Owner
 from batchyard.protocol import frames
 from batchyard.protocol.channel import Channel
 from batchyard.server import clients, relayed
+from batchyard.server.accounting import Accounting
 from batchyard.server.agents import Agents
 from batchyard.server.conversation import Conversation
 from batchyard.server.core import Core
+from batchyard.server.mail import Mailer
 from batchyard.server.permissions import Principal
 from batchyard.server.service import Service
 from batchyard.server.upkeep import Upkeep
@@ -37,6 +39,8 @@ class Server:
         self._agents = Agents(self._core)
         self._waiters = Waiters()
         self._core.after_commit.append(self._waiters.wake)
+        self._accounting = Accounting(self._core)
+        self._mailer = Mailer(self._core)
         self._loop = asyncio.get_running_loop()
         self._principals: dict[tuple[int, int], Principal] = {}
 
@@ -61,8 +65,10 @@ class Server:
         upkeep.cancel()
         server.close()
         core.close()
+        self._accounting.flush()
         with suppress(FileNotFoundError):
             os.unlink(core.home.socket)
+        self._mailer.close()
 
     def _finish(self) -> None:
         if not self._core.fatal.done():
