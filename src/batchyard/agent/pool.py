@@ -15,7 +15,7 @@ from batchyard import accounts, interpreter
 from batchyard.agent.spool import Spool
 from batchyard.home import Home
 from batchyard.keeper import processes, record
-from batchyard.keeper.keeper import CHECKPOINTED, GREETING, OPENED
+from batchyard.keeper.link import CHECKPOINTED, GREETING, OPENED
 from batchyard.model.job import Owner
 from batchyard.protocol.channel import Channel
 from batchyard.protocol.frames import Address

@@ -15,7 +15,7 @@ from batchyard.agent.pool import Keeper, Pool
 from batchyard.agent.spool import Spool
 from batchyard.keeper import door, record, staging
 from batchyard.keeper.deadlines import RETIME, SIGNAL, STOP, SUSPEND
-from batchyard.keeper.keeper import CHECKPOINTED, OPEN, OPENED, START
+from batchyard.keeper.link import CHECKPOINTED, OPEN, OPENED, START
 from batchyard.model.job import Outcome, Reason, RunKey, State
 from batchyard.model.quantities import format_size
 from batchyard.model.text import printable

@@ -53,9 +53,3 @@ async def running_member(api: Api, reference: Reference) -> tuple[Job, Member, R
     if len(runs) > 1 or (job.array and not reference.members):
         raise RefusalError(f"job {reference} has several members; name one", Code.WRONG_STATE)
     return job, *runs[0]
-
-
-def own_reference(environment: dict[str, str]) -> str:
-    """The job that a command was started in, or nothing."""
-    job, index = environment.get("BATCHYARD_JOB_ID", ""), environment.get("BATCHYARD_ARRAY_INDEX")
-    return f"{job}_{index}" if job and index else job

@@ -12,7 +12,7 @@ _LINGER_SECONDS = 0.2
 _LEFTOVER_GRACE_SECONDS = 2.0
 _KILL_ROUND_SECONDS = 0.05
 _SUSPENSION_WARNING_SECONDS = 1.0
-_AFTER_CHECKPOINT_SECONDS = 1.0
+_AFTER_CHECKPOINT_SECONDS = _URGENT_GRACE_SECONDS = 1.0
 _TERM, _CONT, _KILL = int(signal.SIGTERM), int(signal.SIGCONT), int(signal.SIGKILL)
 _TSTP, _FREEZE = int(signal.SIGTSTP), int(signal.SIGSTOP)
 
@@ -25,8 +25,8 @@ class Deadlines:
         """The job's first process, or zero once that has exited."""
         self.vacant = not first
         """There is no first process yet. On a job's other nodes, there never is."""
-        self.is_stubborn = False
-        """Only a stop with no grace is obeyed: the stop that ended the job may be sent again."""
+        self.after = ""
+        """While it stages out: how the job itself ended."""
         self.began = now
         """Later by the time for which it was suspended."""
         self.phase, self.message = record.EXITED, ""
@@ -82,7 +82,9 @@ class Deadlines:
     def stop(
         self, now: float, phase: str, message: str, grace: float, warning: int | None, *_: object
     ) -> None:
-        if self.is_stubborn and grace:
+        # The stop that ended the job may be sent again. Only a new or an urgent one ends the copy.
+        is_repeated = self.after == record.CANCELLED and grace > _URGENT_GRACE_SECONDS
+        if self.after and (phase != record.CANCELLED or is_repeated):
             return
         if self.is_going:
             self.phase, self.message, self._grace = phase, message, grace
@@ -106,7 +108,7 @@ class Deadlines:
             processes.send(_everyone()[::-1], _CONT)
 
     def retime(self, now: float, time_limit: int | None, from_now: bool, *_: object) -> None:
-        if self.is_going and not self.is_stubborn:
+        if self.is_going and not self.after:
             self.time_limit = time_limit
             left = time_limit - (0 if from_now else self.elapsed(now)) if time_limit else NEVER
             if self.is_suspended:

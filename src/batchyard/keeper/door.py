@@ -35,13 +35,12 @@ class _Guest:
 class Door:
     def __init__(
         self,
-        scratch: bytes,
         poll: "select.poll",
         key: tuple[int, ...],
         launch: Launch,
         deadlines: Deadlines,
     ) -> None:
-        self._path = f"{os.fsdecode(scratch)}/{NAME}"
+        self._path = f"{os.fsdecode(launch.scratch)}/{NAME}"
         self._poll = poll
         self._key = key
         self._launch = launch

@@ -61,7 +61,7 @@ class Launch:
         """What was made for the run, and goes with it."""
         self.checkpoint_request = b""
         self._streams: list[Stream] = []
-        self._scratch = self._tmpdir = b""
+        self.scratch = self._tmpdir = b""
 
     @property
     def is_attached(self) -> bool:
@@ -70,7 +70,7 @@ class Launch:
 
     def provide_files(self, scratch: Scratch) -> None:
         """An error here is the node's fault, and leaves no trace for the job's owner."""
-        self._scratch = scratch.path
+        self.scratch = scratch.path
         for name, content in self._files.items():
             scratch.provide(name, content)
 
@@ -105,7 +105,7 @@ class Launch:
         on_terminal: bool = False,
     ) -> int:
         """With no arguments, the job's own program."""
-        words = [word.replace(files.SCRATCH_GAP, self._scratch) for word in self._arguments]
+        words = [word.replace(files.SCRATCH_GAP, self.scratch) for word in self._arguments]
         environment = self.environment | variables if variables else self.environment
         return spawn(arguments or words, environment, streams, self._limits, on_terminal)
 
@@ -153,7 +153,7 @@ class Launch:
 
     def _prepare_checkpoints(self, policy: Checkpointing) -> None:
         directory, _, _, _, _, restart = policy
-        self.checkpoint_request = b"%s/checkpoint-request" % self._scratch
+        self.checkpoint_request = b"%s/checkpoint-request" % self.scratch
         files.remove_tree(self.checkpoint_request)
         try:
             resumes = any(not name.startswith(b".") for name in os.listdir(directory))
@@ -168,9 +168,9 @@ class Launch:
     def _build_environment(self, account: dict[bytes, bytes]) -> dict[bytes, bytes]:
         environment = account | _unpack(self._packed_environment)
         for name, value in self._variables.items():
-            environment[name] = value.replace(files.SCRATCH_GAP, self._scratch)
+            environment[name] = value.replace(files.SCRATCH_GAP, self.scratch)
         # By this the agent knows the job's processes, should the keeper be killed.
-        environment[b"BATCHYARD_SCRATCH"] = self._scratch
+        environment[b"BATCHYARD_SCRATCH"] = self.scratch
         if self._private_tmpdir:
             os.umask(0o077)
             self._tmpdir = files.make_temporary_directory(self.label)

@@ -116,6 +116,7 @@ class Launches:
         job, member, shares = context.job, context.member, context.run.shares
         variables = {
             "BATCHYARD_JOB_ID": context.values["job"],
+            "BATCHYARD_MEMBER": context.values["member"],
             "BATCHYARD_JOB_NAME": job.name,
             "BATCHYARD_QUEUE": member.demand.queue,
             "BATCHYARD_CPUS": str(share.cpus),

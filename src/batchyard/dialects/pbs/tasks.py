@@ -7,7 +7,7 @@ from batchyard.dialects.pbs import errors
 from batchyard.dialects.pbs.errors import PbsError
 from batchyard.dialects.pbs.names import parse_id
 from batchyard.dialects.pbs.reporting import describe_command, in_pbs_words, report, with_help
-from batchyard.dialects.tasks import Notes, Plan, Task, own_reference, running_member
+from batchyard.dialects.tasks import Notes, Plan, Task, running_member
 from batchyard.model.errors import Code, RefusalError, suggestion
 from batchyard.model.job import Member, Run
 
@@ -90,7 +90,7 @@ async def _tmrsh(caller: Caller, api: Api) -> int:
 async def _own_job(caller: Caller, api: Api) -> tuple[Member, Run, list[str]]:
     """With the node of each slot, as in `PBS_NODEFILE`."""
     environment = caller.origin.environment
-    if not (named := own_reference(environment) or environment.get("PBS_JOBID")):
+    if not (named := environment.get("BATCHYARD_MEMBER") or environment.get("PBS_JOBID")):
         raise PbsError(errors.FAILURE, "not executing under PBS: run it in a job, or set PBS_JOBID")
     job, member, run = await running_member(api, parse_id(named))
     if job.owner.uid != caller.origin.uid:
