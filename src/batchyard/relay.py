@@ -17,6 +17,8 @@ READ_FILE, CHECK_PROGRAM = b"F", b"X"
 """Answered with one byte of `errno`, zero for success, then any content."""
 ASK_CLIENT = b"C"
 """Run `batchyard` with these arguments. Answered with its exit status, then its output."""
+READ_LINE = b"L"
+"""Show this prompt and read a line, if the input is a terminal. Answered like `READ_FILE`."""
 ATTACH = b"T"
 """Become the caller's end of the tasks in this plan."""
 WAITING = b"W"
@@ -25,7 +27,7 @@ WAITING = b"W"
 _PATIENCE_SECONDS = 5.0
 _PATIENCE_WHILE_WAITING_SECONDS = 3600.0
 _MOST_HELD_BYTES = 4 * 2**20
-_IS_A_DIRECTORY, _PERMISSION_DENIED = 21, 13
+_IS_A_DIRECTORY, _PERMISSION_DENIED, _NOT_A_TERMINAL = 21, 13, 25
 
 
 class _Relay:
@@ -88,6 +90,9 @@ class _Relay:
                 if kind == ASK_CLIENT:
                     link.send(self._ask_client(reply[1:].split(b"\0")))
                     continue
+                if kind == READ_LINE and not posix.isatty(0):
+                    link.send(bytes([_NOT_A_TERMINAL]))
+                    continue
                 if kind in (STDOUT, STDERR):
                     held.append(reply)
                     if (room := room - len(reply)) > 0:
@@ -97,6 +102,9 @@ class _Relay:
                 held.clear()
                 if kind == EXIT:
                     return reply[1]
+                if kind == READ_LINE:
+                    self._print(1, reply[1:])
+                    link.send(b"\0" + posix.read(0, 65536))
                 if kind == ATTACH:
                     self._attach(reply[1:])
                 if kind == WAITING:

@@ -6,12 +6,12 @@ The server is no longer involved, so its restart changes nothing here.
 import marshal
 import os
 import select
-import signal
 import sys
 
 from batchyard.attach.connection import Connection
 from batchyard.attach.terminal import Terminal
 from batchyard.protocol import tasks
+from batchyard.protocol.signals import signal
 
 Task = tuple[str, str, list[bytes], dict[bytes, bytes], bool]
 """Its node, the address of that node's keeper, arguments, variables, and whether it reads input."""
@@ -38,7 +38,7 @@ class _Command:
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for number in (*_PASSED_ON, signal.SIGWINCH):
-            if signal.getsignal(number) is not signal.SIG_IGN:  # As under `nohup`.
+            if signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
                 signal.signal(number, lambda *_: None)
 
     def run(self) -> int:

@@ -16,6 +16,7 @@ _LONGEST_HOME = 450  # SQLite opens no path over 512 bytes.
 _RELAY_MODULES = ("batchyard.protocol.frames", "batchyard.relay")
 _ATTACH_MODULES = (
     "batchyard.protocol.frames",
+    "batchyard.protocol.signals",
     "batchyard.protocol.tasks",
     "batchyard.attach.connection",
     "batchyard.attach.terminal",

@@ -1,9 +1,9 @@
 """When a keeper signals its job: at the time limit, on an order, and to clear up after it."""
 
 import os
-import signal
 
 from batchyard.keeper import processes, record
+from batchyard.protocol.signals import signal
 
 STOP, SUSPEND, SIGNAL, RETIME = "stop", "suspend", "signal", "retime"
 NEVER = float("inf")
@@ -13,8 +13,8 @@ _LEFTOVER_GRACE_SECONDS = 2.0
 _KILL_ROUND_SECONDS = 0.05
 _SUSPENSION_WARNING_SECONDS = 1.0
 _AFTER_CHECKPOINT_SECONDS = _URGENT_GRACE_SECONDS = 1.0
-_TERM, _CONT, _KILL = int(signal.SIGTERM), int(signal.SIGCONT), int(signal.SIGKILL)
-_TSTP, _FREEZE = int(signal.SIGTSTP), int(signal.SIGSTOP)
+_TERM, _CONT, _KILL = signal.SIGTERM, signal.SIGCONT, signal.SIGKILL
+_TSTP, _FREEZE = signal.SIGTSTP, signal.SIGSTOP
 
 
 class Deadlines:
@@ -32,7 +32,7 @@ class Deadlines:
         self.phase, self.message = record.EXITED, ""
         self.time_limit = time_limit
         self._grace = kill_delay
-        self._warning = _TERM
+        self._warning: int = _TERM
         self._warn_at = now + time_limit if time_limit else NEVER
         self._kill_at = self._freeze_at = NEVER
         self._time_left: float | None = None
@@ -132,7 +132,7 @@ class Deadlines:
             self.vacant = False
             processes.send(_everyone(), self._warning, _CONT)
             if self._hangs_up and self.first:
-                processes.send([self.first], int(signal.SIGHUP))
+                processes.send([self.first], signal.SIGHUP)
             self._warn_at, self._kill_at = NEVER, min(self._kill_at, now + self._grace)
         if now >= self._kill_at:
             processes.send([-self.first] * bool(self.first) + _everyone(), _KILL)

@@ -4,7 +4,6 @@ import _socket
 import marshal
 import os
 import select
-import signal
 import time
 
 from batchyard.keeper import processes, record
@@ -12,10 +11,11 @@ from batchyard.keeper.deadlines import NEVER, Deadlines
 from batchyard.keeper.files import LaunchError
 from batchyard.keeper.launch import Launch
 from batchyard.protocol import frames, tasks
+from batchyard.protocol.signals import signal
 
 NAME = "tasks.sock"
 _HANG_UP_GRACE_SECONDS = 2.0
-_HUP, _CONT, _KILL = int(signal.SIGHUP), int(signal.SIGCONT), int(signal.SIGKILL)
+_HUP, _CONT, _KILL = signal.SIGHUP, signal.SIGCONT, signal.SIGKILL
 _PASSED_STREAMS = 3
 
 

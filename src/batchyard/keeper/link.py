@@ -3,12 +3,12 @@
 import _socket
 import os
 import select
-import signal
 import time
 
 from batchyard.keeper.door import Door
 from batchyard.keeper.record import Record
 from batchyard.protocol.frames import frame, take_frames
+from batchyard.protocol.signals import signal
 
 START, OPEN = "start", "open"
 GREETING, CHECKPOINTED = b"pid ", b"checkpointed"

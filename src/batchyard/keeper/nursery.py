@@ -5,11 +5,11 @@ import ctypes
 import gc
 import marshal
 import os
-import signal
 import sys
 
 from batchyard.keeper import rlimits
 from batchyard.keeper.keeper import Keeper
+from batchyard.protocol.signals import signal
 
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
@@ -22,7 +22,7 @@ def main() -> None:
     _become_subreaper()  # What a killed keeper leaves comes here, where the agent finds it.
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
-        if signal.getsignal(number) is not signal.SIG_DFL:
+        if signal.getsignal(number) != signal.SIG_DFL:
             signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     agent = _socket.socket(fileno=os.dup(0))

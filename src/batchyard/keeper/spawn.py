@@ -4,15 +4,15 @@ import errno
 import fcntl
 import os
 import resource
-import signal
 import termios
 
 from batchyard.keeper import rlimits
 from batchyard.keeper.files import LaunchError
 from batchyard.keeper.rlimits import Limit, Rlimit
+from batchyard.protocol.signals import signal
 
 # Python ignores these, and an ignored signal would stay ignored in the job.
-_IGNORED = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
+_IGNORED: tuple[int, ...] = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def spawn(

@@ -1,9 +1,9 @@
 """Copies a job's files in and out, in a child of the keeper that can be stopped like the job."""
 
 import os
-import signal
 
 from batchyard.keeper import files
+from batchyard.protocol.signals import signal
 
 Copy = tuple[bytes, bytes, bytes]
 """The path on the node, the other host (empty for this one), and the path there."""

@@ -83,6 +83,11 @@ class RelayedCaller:
             raise RefusalError(f"`batchyard {arguments[0]}` failed with status {answer[0]}")
         return answer[1:]
 
+    async def read_line(self, prompt: str) -> bytes | None:
+        self._conversation.send(relay.READ_LINE + to_bytes(prompt))
+        answer = await self._conversation.receive()
+        return None if answer[0] else answer[1:]
+
     async def launch(self, plan: Plan) -> None:
         prepared = await tasks.prepare(self._service, self.command, plan)
         self._conversation.send(relay.ATTACH + prepared)
