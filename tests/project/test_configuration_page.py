@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from batchyard.settings.keys import _SCHEMA
+from batchyard.settings.keys import SCHEMA
 
 PAGE = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
 EXAMPLE = re.search(r"(?s)```toml\n(.*?)```", PAGE)[1]
@@ -13,7 +13,7 @@ EXAMPLE = re.search(r"(?s)```toml\n(.*?)```", PAGE)[1]
 def test_the_page_has_every_key():
     keys = [
         f"{table}.NAME.{key}" if "*" in schema else f"{table}.{key}"
-        for table, schema in _SCHEMA.items()
+        for table, schema in SCHEMA.items()
         for key in schema.get("*", schema)
     ]
     assert [key for key in keys if f"`{key}`" not in PAGE] == []

@@ -5,9 +5,10 @@ from collections import Counter
 from msgspec.structs import replace
 
 from batchyard.engine.engine import Engine
-from batchyard.model.job import UNFINISHED, Share, State
+from batchyard.model import resources
+from batchyard.model.job import UNFINISHED, Member, Reason, Share, State
 from batchyard.model.settings import LimitSettings, NodeSettings
-from batchyard.model.views import LimitView, NodeView, QueueView
+from batchyard.model.views import Census, Key, LimitView, NodeView, QueueView
 from batchyard.scheduler import counters
 
 
@@ -21,11 +22,13 @@ def node_views(engine: Engine) -> list[NodeView]:
     for name, shares in held.items():
         node = declared.get(name) or NodeSettings(name, 0, 0)
         cpus = sum(share.cpus for _, share in shares)
-        resources: Counter[str] = Counter()
+        used: Counter[str] = Counter()
         for _, share in shares:
-            resources.update(dict(share.resources))
+            used.update(dict(share.resources))
         if name not in engine.nodes_up:
             state = "down"
+        elif node.offline:
+            state = "offline"
         elif name not in declared:
             state = "draining"
         else:
@@ -39,7 +42,7 @@ def node_views(engine: Engine) -> list[NodeView]:
                 memory=node.memory,
                 memory_used=sum(share.memory for _, share in shares),
                 resources=node.resources,
-                resources_used=dict(resources),
+                resources_used=dict(used),
                 features=node.features,
                 jobs=tuple(sorted({job for job, _ in shares})),
             )
@@ -69,9 +72,56 @@ def queue_views(engine: Engine) -> list[QueueView]:
                 running=counts[name, State.RUNNING] + counts[name, State.SUSPENDED],
                 preempts=queue.preempts,
                 backfill_depth=settings.scheduling.backfill_depth if depth is None else depth,
+                type=queue.type,
             )
         )
     return views
+
+
+def census(engine: Engine) -> dict[str, Census]:
+    tallies = {name: Counter[str]() for name in engine.settings.queues}
+    for job in engine.jobs.values():
+        is_counted = False
+        for member in job.members:
+            if member.ended is None:
+                if (tally := tallies.get(member.demand.queue)) is None:
+                    tally = tallies[member.demand.queue] = Counter()
+                if job.array and not is_counted:
+                    is_counted = True
+                    tally[_standing(member) if job.started is None else "begun"] += 1
+                if member.run or not job.array:
+                    tally[_standing(member)] += 1
+    found = {name: Census(**tally, assigned={}) for name, tally in tallies.items()}
+    for member in engine.running:
+        demand, assigned = member.demand, found[member.demand.queue].assigned
+        for name in ("cpus", "memory", "tasks", "chunks", *resources.named_in(demand)):
+            amount = resources.total(demand, name)
+            if type(amount) is int and not (name == "cpus" and member.state is State.SUSPENDED):
+                assigned[name] = assigned.get(name, 0) + amount
+    return found
+
+
+def is_in_use(engine: Engine, part: Key) -> bool:
+    """Whether an unfinished job is in a queue, or asks for a resource."""
+    table, name = part
+    if table == "queues":
+        return any(engine.counts.get((name, state)) for state in UNFINISHED)
+    demands = {member.demand.asked for job in engine.jobs.values() for member in job.members}
+    return any(
+        name in resources.named_in(demand)
+        or name in dict(demand.resources)
+        or any(name in dict(chunk.attributes) for chunk in demand.shape.chunks)
+        for demand in demands
+    )
+
+
+def _standing(member: Member) -> str:
+    """The field of `Census` that counts it."""
+    if member.run:
+        return "exiting" if member.run.stopping else member.state.value
+    if member.holds or member.reason in (Reason.DEPENDENCY, Reason.DEPENDENCY_FAILED):
+        return "held"
+    return "waiting" if member.reason is Reason.START_TIME else "queued"
 
 
 def limit_views(engine: Engine) -> list[LimitView]:

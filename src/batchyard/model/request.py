@@ -12,6 +12,8 @@ from batchyard.model.expressions import Expression
 from batchyard.model.indices import Indices
 
 GPU = "gpu"
+DEFAULT_PROJECT = "_pbs_project_default"
+"""What limits call the project of a job that names none."""
 INFINITY = -1
 """A process limit that limits nothing."""
 Amount = bool | int | float | str
@@ -61,7 +63,7 @@ class Shape(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
     """The user spelt the chunks out, so only `default_chunk` completes them. Otherwise a default
     for the whole job is first divided among them."""
     placement_key: str = ""
-    """An attribute of nodes: all of the job's nodes must share a value of it."""
+    """An attribute of nodes: the job's nodes share a value of it, if any such set is enough."""
 
     @property
     def chunk_count(self) -> int:
@@ -125,6 +127,7 @@ class Output(Struct, frozen=True, array_like=True):
     hidden_until_end: bool = False
     name_in_directory: bytes = b""
     """A template for the file to write if `path` is a directory or ends in a slash."""
+    remove_on_success: bool = False
 
 
 class ProcessLimit(Struct, frozen=True, array_like=True):

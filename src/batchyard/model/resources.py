@@ -57,6 +57,14 @@ def total(demand: Demand, resource: str) -> Amount | None:
     return in_chunks or dict(demand.tokens).get(resource) or dict(demand.resources).get(resource)
 
 
+def named_in(demand: Demand) -> list[str]:
+    """What it takes and gives back besides CPUs and memory: devices, tokens, a site's own."""
+    shape = demand.shape
+    pairs = [pair for chunk in shape.chunks for pair in chunk.resources]
+    own = [name for name, _ in demand.resources if name not in BUILT_IN]
+    return list(dict.fromkeys([*dict([*pairs, *shape.resources_per_node, *demand.tokens]), *own]))
+
+
 def process_limits(program: Program, demand: Demand) -> tuple[ProcessLimit, ...]:
     """The program's own, lowered to what the job's resources allow, its queue's defaults too."""
     if not demand.resources:

@@ -227,7 +227,7 @@ class LimitSettings(Struct, frozen=True, kw_only=True):
     projects: tuple[str, ...] = ()
     """Its scope: a job must be in each of these five that is not empty."""
     array_counts_once: bool = False
-    """For a limit that refuses: a whole array counts as one member."""
+    """For a limit on unfinished jobs: a whole array counts as one member."""
 
 
 _REMOVED_QUEUE = QueueSettings()

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from math import ceil
 from weakref import WeakValueDictionary
 
+from batchyard.model import resources
 from batchyard.model.job import Member, Owner
 from batchyard.model.quantities import format_size
-from batchyard.model.request import Demand
+from batchyard.model.request import DEFAULT_PROJECT, Demand
 from batchyard.model.settings import TOKENS, Counts, Excess, LimitSettings
 from batchyard.model.text import counted
 from batchyard.scheduler.amounts import first_count
@@ -16,15 +18,16 @@ from batchyard.scheduler.cluster import Pool
 class Counter(Pool):
     """One limit, or one instance of a template. It exists while something refers to it."""
 
-    __slots__ = ("holders", "is_soft", "max", "name", "rule", "template", "yields")
+    __slots__ = ("holders", "instance", "is_soft", "max", "name", "rule", "template", "yields")
 
     def __init__(self, rule_name: str, instance: str, rule: LimitSettings, guards: int) -> None:
         self.name = f"{rule_name}:{instance}" if rule.per else rule_name
         self.template = rule_name if rule.per else None
         self.rule = rule
-        self.max = rule.overrides.get(instance, rule.max)
+        self.max = rule.overrides.get(instance, rule.max or 0)
+        self.instance = instance
         self.is_soft = rule.excess in (Excess.LAST, Excess.PREEMPTIBLE)
-        self.yields = rule.resource in ("jobs", "cpus", "nodes")
+        self.yields = rule.resource in ("jobs", "cpus", "nodes", "chunks", "tasks")
         """Whether a suspended member stops charging it."""
         self.holders: dict[Member, int] = {}
         super().__init__(guards + self.max)
@@ -42,7 +45,14 @@ class Counter(Pool):
         if resource == "memory":
             return f"{format_size(amount)} of memory"
         nouns = {"jobs": "job", "cpus": "CPU", "nodes": "node", "gpu": "GPU", TOKENS: "token"}
-        return counted(amount, nouns[resource]) if resource in nouns else f"{amount:,} {resource}"
+        if resource in nouns:
+            return counted(amount, nouns[resource])
+        is_plain = resources.BUILT_IN.get(resource, "count") == "count"
+        return (
+            f"{amount:,} {resource}"
+            if is_plain
+            else f"{resources.spell(resource, amount)} of {resource}"
+        )
 
 
 Charges = tuple[tuple[Counter, int], ...]
@@ -51,8 +61,15 @@ Charges = tuple[tuple[Counter, int], ...]
 class Limits:
     def __init__(self, rules: dict[str, LimitSettings], guards: int) -> None:
         self.rules = rules
+        self.tokens = {name for name, rule in rules.items() if rule.resource == TOKENS}
         self._guards = guards
         self._counters: WeakValueDictionary[tuple[str, str], Counter] = WeakValueDictionary()
+        # By whether they count running members, and by the queue that they are for, if any.
+        self._index: dict[tuple[bool, str | None], list[str]] = {}
+        for name in sorted(rules, key=lambda name: _precedence(rules[name])):
+            for queue in dict.fromkeys(rules[name].queues) or (None,):
+                key = rules[name].counts is Counts.RUNNING, queue
+                self._index.setdefault(key, []).append(name)
         self.charges = lru_cache(maxsize=4096)(self._charges)
 
     def counter(self, name: str, instance: str = "") -> Counter:
@@ -72,7 +89,7 @@ class Limits:
         return list(dict.fromkeys([*named, *self._counters.values()]))
 
     def _charges(self, demand: Demand, owner: Owner, running: bool) -> Charges:
-        """To the limits on running members, or to the others."""
+        """To the limits on running members, or to the others. The queue's come first."""
         return tuple(self._each_charge(demand, owner, running))
 
     def _each_charge(
@@ -83,28 +100,31 @@ class Limits:
             "group": owner.group,
             "queue": demand.queue,
             "account": demand.account,
+            "project": demand.project or DEFAULT_PROJECT,
         }
-        for name, rule in self.rules.items():
-            scopes = (rule.users, rule.groups, rule.queues, rule.accounts)
+        index = self._index
+        for name in (*index.get((running, demand.queue), ()), *index.get((running, None), ())):
+            rule = self.rules[name]
+            scopes = (rule.users, rule.groups, (), rule.accounts, rule.projects)
             pairs = zip(credentials.values(), scopes, strict=True)
-            in_scope = all(value in scope for value, scope in pairs if scope)
-            if (rule.counts is Counts.RUNNING) != running or not in_scope:
+            if any(scopes) and not all(value in scope for value, scope in pairs if scope):
                 continue
-            if amount := _amount(name, rule.resource, demand):
-                yield self.counter(name, "/".join(credentials[each] for each in rule.per)), amount
+            instance = "/".join([credentials[each] for each in rule.per])
+            is_limited = rule.max is not None or instance in rule.overrides
+            if is_limited and (amount := _amount(name, rule.resource, demand)):
+                yield self.counter(name, instance), amount
+
+
+def _precedence(rule: LimitSettings) -> tuple[bool, bool, list[int]]:
+    """Which limit a refusal names, when several would refuse."""
+    kinds = [("user", "group", "project", "account", "queue").index(each) for each in rule.per]
+    return not rule.array_counts_once, rule.resource != "jobs", kinds
 
 
 def _amount(limit: str, resource: str, demand: Demand) -> int:
-    shape = demand.shape
-    match resource:
-        case "jobs":
-            return 1
-        case "cpus":
-            return shape.cpus
-        case "memory":
-            return shape.memory
-        case "nodes":
-            return shape.fewest_nodes
-        case "tokens":
-            return dict(demand.tokens).get(limit, 0)
-    return shape.total(resource)
+    if resource == "jobs":
+        return 1
+    if resource == TOKENS:
+        return dict(demand.tokens).get(limit, 0)
+    amount = resources.total(demand, resource)
+    return ceil(amount) if isinstance(amount, int | float) else 0

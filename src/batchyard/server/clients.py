@@ -72,6 +72,17 @@ async def _answer(
             await service.hold(reference, holds)
         case requests.Release(reference, holds):
             await service.release(reference, holds)
+        case requests.GetCensus():
+            return await service.census()
+        case requests.GetSettingValues(prefix):
+            with service.edit_settings() as draft:
+                return list(draft.values(*prefix).items())
+        case requests.EditSettings(edits):
+            return management.edit_settings(service, edits)
+        case requests.Call(name, payload):
+            if name not in service.core.calls:
+                raise RefusalError(f"the server has no call {name[:80]}")
+            return await service.core.calls[name](service, conversation, payload)
         case requests.ListQueues():
             return await service.queues()
         case requests.ListNodes():

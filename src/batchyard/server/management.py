@@ -4,7 +4,10 @@ import os
 import time
 
 from batchyard.engine import summaries
-from batchyard.protocol.requests import Declare
+from batchyard.model.errors import RefusalError
+from batchyard.model.text import printable
+from batchyard.model.views import Edit
+from batchyard.protocol.requests import Declare, Refused
 from batchyard.server.permissions import Action
 from batchyard.server.service import Service
 from batchyard.settings.files import SettingsFile
@@ -25,12 +28,25 @@ def declare(service: Service, declaration: Declare) -> list[str]:
     changes: Layer = {("local", key): value for key, value in values.items() if value is not None}
     core.engine.paused = declaration.paused
     core.request_turn()
-    is_new = not any(key[0] == "queues" for key in core.layers.stored)
+    is_new = not any("queues" in key[:2] for key in core.layers.stored)
     for queue in declaration.queues or [DEFAULT_QUEUE] * is_new:
         changes["queues", queue] = {}
     if changes:
         core.reconfigure(stored=core.layers.stored | changes)
     return [node.name for node in summaries.node_views(core.engine)]
+
+
+def edit_settings(service: Service, edits: list[Edit]) -> list[Refused | None]:
+    answers: list[Refused | None] = []
+    with service.edit_settings() as draft:
+        for edit in edits:
+            try:
+                draft.apply(edit)
+            except RefusalError as error:
+                answers.append(Refused(printable(error.message), error.code))
+            else:
+                answers.append(None)
+    return answers
 
 
 def reload(service: Service) -> None:

@@ -5,9 +5,20 @@ from enum import Enum, IntEnum
 
 from msgspec import Struct
 
+from batchyard.model.access import allows_user
 from batchyard.model.errors import Code, RefusalError
 from batchyard.model.job import Job, Owner
 from batchyard.model.settings import Settings
+from batchyard.model.views import Key
+
+_MANAGERS_QUEUE_KEYS = frozenset(
+    {"from_route_only", "route_destinations", "partition"}
+    | {"require_credential", "require_credential_enable"}
+)
+_OPERATORS_SERVER_KEYS = frozenset(
+    {"default_queue", "kill_delay", "max_array_size", "placement_keys", "comment", "notes"}
+    | {"default_time", "max_time", "default_resources", "max_resources", "default_chunk"}
+)
 
 
 class Role(IntEnum):
@@ -23,8 +34,25 @@ class Action(Enum):
     SIGNAL = ("signal", Role.USER, Role.OPERATOR)
     HOLD = ("hold or release", Role.USER, Role.OPERATOR)
     SYSTEM_HOLD = ("set or lift a system hold on", Role.OPERATOR, Role.OPERATOR)
+    ALTER = ("alter or move", Role.USER, Role.OPERATOR)
+    STEER = ("run, rerun, suspend or resume", Role.OPERATOR, Role.OPERATOR)
+    OPERATE = ("change the settings of", Role.OPERATOR, Role.OPERATOR)
     READ_PRIVATE = ("read the script or environment of", Role.USER, Role.MANAGER)
     MANAGE = ("manage", Role.MANAGER, Role.MANAGER)
+
+
+def action_on(key: Key) -> Action:
+    """What changing a setting takes. Making or deleting a queue changes the queue's own key."""
+    match key:
+        case ("queues", _, name, *_):
+            is_routine = name not in _MANAGERS_QUEUE_KEYS
+        case ("nodes", _, name, *_):
+            is_routine = name not in ("queue", "partition")
+        case ("server", name, *_):
+            is_routine = name in _OPERATORS_SERVER_KEYS
+        case _:
+            is_routine = key[0] in ("limits", "scheduling")
+    return Action.OPERATE if is_routine else Action.MANAGE
 
 
 class Principal(Struct, frozen=True):
@@ -33,9 +61,10 @@ class Principal(Struct, frozen=True):
     shell: str
 
     def role(self, settings: Settings) -> Role:
-        if self.owner.uid in (0, os.geteuid()) or self.owner.user in settings.managers:
+        user, host = self.owner.user, self.owner.host or settings.host
+        if self.owner.uid in (0, os.geteuid()) or allows_user(settings.managers, user, host):
             return Role.MANAGER
-        return Role.OPERATOR if self.owner.user in settings.operators else Role.USER
+        return Role.OPERATOR if allows_user(settings.operators, user, host) else Role.USER
 
     def may(self, action: Action, settings: Settings, job: Job | None = None) -> bool:
         _, for_own, for_others = action.value

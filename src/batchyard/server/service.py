@@ -4,8 +4,11 @@ import asyncio
 import posixpath
 import signal
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -18,10 +21,13 @@ from batchyard.model.errors import Code, RefusalError
 from batchyard.model.job import Job
 from batchyard.model.references import Reference
 from batchyard.model.request import Hold, JobRequest
+from batchyard.model.settings import Settings
 from batchyard.model.text import printable, to_text
 from batchyard.model.views import (
+    Census,
     Details,
     Explanation,
+    Key,
     LimitView,
     NodeView,
     Query,
@@ -30,8 +36,9 @@ from batchyard.model.views import (
 )
 from batchyard.server.agents import Agents
 from batchyard.server.core import Core
-from batchyard.server.permissions import Action, Principal
+from batchyard.server.permissions import Action, Principal, action_on
 from batchyard.server.waiters import Waiters
+from batchyard.settings.draft import Draft
 
 _JOBS_PER_PIECE = 500
 _ACTIONS_PER_TURN = 200
@@ -58,6 +65,39 @@ class Service:
     @property
     def server_name(self) -> str:
         return self.core.engine.settings.name
+
+    @property
+    def settings(self) -> Settings:
+        return self.core.engine.settings
+
+    @property
+    def is_operator(self) -> bool:
+        return self.principal.may(Action.OPERATE, self.settings)
+
+    @property
+    def is_manager(self) -> bool:
+        return self.principal.may(Action.MANAGE, self.settings)
+
+    def extension(self, name: str) -> Any:
+        return self.core.extensions[name](self)
+
+    @contextmanager
+    def edit_settings(self) -> Iterator[Draft]:
+        core, layers, rights = self.core, self.core.layers, self.settings
+
+        def permit(key: Key) -> None:
+            self.principal.require(action_on(key), rights)
+
+        draft = Draft(layers, rights, permit, partial(summaries.is_in_use, core.engine))
+        yield draft
+        if draft.has_changes:
+            core.require_writable()
+            if core.layers is not layers:
+                raise RefusalError("the settings changed meanwhile; try again", Code.UNAVAILABLE)
+            core.reconfigure(stored=draft.stored)
+
+    async def census(self) -> dict[str, Census]:
+        return summaries.census(self.core.engine)
 
     async def submit(self, request: JobRequest) -> int:
         try:
@@ -219,11 +259,11 @@ class Service:
             held=sum(queue.held for queue in queues),
             running=sum(queue.running for queue in queues),
             enforced=_ENFORCED,
-            warnings=core.layers.warnings(core.engine.settings),
+            warnings=[*core.layers.warnings(core.engine.settings), *core.notices.values()],
         )
 
     async def _change_holds(self, reference: Reference, add: Hold, lift: Hold) -> None:
-        action = Action.SYSTEM_HOLD if (add | lift) & Hold.SYSTEM else Action.HOLD
+        action = Action.SYSTEM_HOLD if (add | lift) & ~Hold.USER else Action.HOLD
         job = await self._target(action, reference)
         self.core.engine.change_holds(job, reference.members, add, lift, time.time())
 

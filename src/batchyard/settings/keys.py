@@ -168,7 +168,7 @@ _RULES = {
     "comment": _text,
     "notes": _NOTES,
 }
-_SCHEMA: dict[str, Any] = {
+SCHEMA: dict[str, Any] = {
     "server": {
         "name": _server_name,
         "default_queue": _name_or_none,
@@ -286,7 +286,7 @@ class SettingError(RefusalError):
 def read_value(key: Key, value: object) -> Any:
     """The value in the engine's units."""
     try:
-        schema: Any = _SCHEMA
+        schema: Any = SCHEMA
         for part in key:
             if not isinstance(schema, dict):
                 raise RefusalError(f"{key[-2]} takes a value, not a table")

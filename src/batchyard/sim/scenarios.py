@@ -1,7 +1,6 @@
 """The settings to compare: each file, under each policy, laid over the same base."""
 
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +11,10 @@ from batchyard.model.request import GPU
 from batchyard.model.settings import POLICIES, NodeSettings, QueueSettings, Settings
 from batchyard.model.text import printable
 from batchyard.settings.files import SettingsFile
-from batchyard.settings.keys import Layer, SettingError, read_value
-from batchyard.settings.layers import DEFAULT_QUEUE, check_references, read_limit
+from batchyard.settings.keys import SettingError
+from batchyard.settings.layers import DEFAULT_QUEUE
+from batchyard.settings.references import check_references
+from batchyard.settings.tables import read_limit, read_rules, resource_types, tables_of
 
 Tables = dict[str, Any]
 
@@ -42,7 +43,7 @@ def over(
                 layer["scheduling", "policy"] = policy
             label = ", ".join(filter(None, (printable(path), policy))) or base_label
             try:
-                found[label] = _overlaid(base, _tables(layer))
+                found[label] = _overlaid(base, tables_of([layer]))
             except SettingError as error:
                 raise (file.locate(error) if file else error) from None
     return found
@@ -69,29 +70,22 @@ def _open(path: str) -> SettingsFile:
     return SettingsFile(path)
 
 
-def _tables(layer: Layer) -> Tables:
-    tree: Tables = defaultdict(dict)
-    for key, value in layer.items():
-        table = tree
-        for part in key[:-1]:
-            table = table.setdefault(part, {})
-        read = read_value(key, value)
-        table[key[-1]] = table.get(key[-1], {}) if read == {} else read
-    return tree
-
-
 def _overlaid(base: Settings, tree: Tables) -> Settings:
     scheduling = POLICIES.get(tree["scheduling"].pop("policy", ""), base.scheduling)
     queues, limits = dict(base.queues), dict(base.limits)
+    types = resource_types(base)
     for name, table in tree["queues"].items():
-        queues[name] = replace(queues.get(name, QueueSettings()), **table)
+        rules = read_rules(("queues", name), table, base, types)
+        if table.get("priority", 0) >= base.preemption.express_priority:
+            rules = {"preempts": True} | rules
+        queues[name] = replace(queues.get(name, QueueSettings()), **rules)
     for name, table in tree["limits"].items():
         below = asdict(limits[name]) if name in limits else {}
         overrides = below.get("overrides", {}) | table.get("overrides", {})
         limits[name] = read_limit(name, below | table | {"overrides": overrides})
     settings = replace(
         base,
-        **tree["server"],
+        **read_rules(("server",), tree["server"], base, types),
         queues=queues,
         limits=limits,
         nodes=_nodes(base.nodes, tree["local"], tree["nodes"]),

@@ -1,0 +1,149 @@
+"""Turns the tables of one queue, limit or node, or of the server, into their records."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from batchyard.model.errors import Code, RefusalError, suggestion
+from batchyard.model.quantities import parse_count, parse_duration, parse_size
+from batchyard.model.request import GPU, Amount
+from batchyard.model.resources import BUILT_IN, OF_CHUNKS, TIME, ResourceType
+from batchyard.model.settings import (
+    POLICIES,
+    TOKENS,
+    Counts,
+    Excess,
+    Hardware,
+    LimitSettings,
+    NodeSettings,
+    QueueSettings,
+    Scheduling,
+    Settings,
+)
+from batchyard.model.views import Key
+from batchyard.settings.keys import Layer, SettingError, read_value
+
+Tables = dict[str, Any]
+Types = Mapping[str, ResourceType]
+NUMBERS = ("count", "float", "size", "duration")
+_AMOUNT_TABLES = ("default_resources", "min_resources", "max_resources", "default_chunk")
+# What going over a limit may mean, by what the limit counts. The first is the default.
+_EXCESSES = {
+    Counts.RUNNING: (Excess.WAIT, Excess.LAST, Excess.PREEMPTIBLE),
+    Counts.QUEUED: (Excess.REFUSE, Excess.WAIT),
+    Counts.UNFINISHED: (Excess.REFUSE,),
+}
+_PARSERS: dict[str, Callable[[str], int]] = {
+    "count": parse_count,
+    "size": parse_size,
+    "duration": parse_duration,
+}
+
+
+def tables_of(layers: Iterable[Layer]) -> Tables:
+    """Nested as in the file, with each value in the engine's units."""
+    tree: Tables = defaultdict(dict)
+    for layer in layers:
+        for key, value in layer.items():
+            read, table = read_value(key, value), tree
+            for part in key[:-1]:
+                table = table.setdefault(part, {})
+            if read == {}:
+                table.setdefault(key[-1], {})
+            else:
+                table[key[-1]] = read
+    return tree
+
+
+def resource_types(settings: Settings) -> Types:
+    """Of every resource that is built in, declared, on a node, or the name of some tokens."""
+    types: dict[str, ResourceType] = {}
+    for node in settings.nodes.values():
+        types.update(dict.fromkeys(node.attributes, "words"))
+        types.update(dict.fromkeys(node.resources, "count"))
+    types.update((name, each.type) for name, each in settings.resources.items())
+    return types | BUILT_IN
+
+
+def read_queue(name: str, table: Tables, settings: Settings, types: Types) -> QueueSettings:
+    table = read_rules(("queues", name), table, settings, types)
+    is_express = table.get("priority", 0) >= settings.preemption.express_priority
+    return QueueSettings(**{"preempts": is_express} | table)
+
+
+def read_rules(key: Key, table: Tables, settings: Settings, types: Types) -> Tables:
+    """The table of a queue or the server, with each amount read as its resource's type."""
+    for name in table.keys() & _AMOUNT_TABLES:
+        amounts = {
+            resource: _read_amount((*key, name, resource), amount, settings, types)
+            for resource, amount in table[name].items()
+        }
+        table = table | {name: amounts}
+    return table
+
+
+def read_limit(name: str, table: Tables) -> LimitSettings:
+    if table.get("max") is None and not table.get("overrides"):
+        raise SettingError(("limits", name), "it needs a max")
+    counts = Counts(table.get("counts", Counts.RUNNING))
+    allowed = _EXCESSES[counts]
+    excess = Excess(table.get("excess", allowed[0]))
+    limit = replace(LimitSettings(**table), counts=counts, excess=excess)
+    if excess not in allowed:
+        cause = f"a limit that counts {counts} jobs can say only: {', '.join(allowed)}"
+        raise SettingError(("limits", name, "excess"), cause)
+    if limit.overrides and not limit.per:
+        raise SettingError(("limits", name, "overrides"), "overrides need `per`")
+    if limit.array_counts_once and counts is not Counts.UNFINISHED:
+        cause = "it is only for a limit that counts unfinished jobs"
+        raise SettingError(("limits", name, "array_counts_once"), cause)
+    return limit
+
+
+def read_node(name: str, table: Tables, local: Tables, hardware: Hardware | None) -> NodeSettings:
+    gpus = {GPU: local["gpus"]} if local.get("gpus") else {}
+    sizes = {"cpus": local.get("cpus", 0), "memory": local.get("memory", 0)}
+    resources = {"resources": gpus | table.get("resources", {})}
+    return NodeSettings(name, hardware=hardware, **sizes | table | resources)
+
+
+def read_scheduling(policy: str, **overrides: int) -> Scheduling:
+    return replace(POLICIES[policy], **overrides)
+
+
+def _read_amount(key: Key, amount: Amount, settings: Settings, types: Types) -> Amount:
+    *_, table, resource = key
+    if resource == TIME and table != "default_chunk":
+        raise SettingError(key, f"write {table.removesuffix('resources')}time")
+    kind = types.get(resource)
+    if kind is None:
+        limit = settings.limits.get(resource)
+        if limit and limit.resource == TOKENS:
+            kind = "count"
+        elif isinstance(amount, bool) and table == "default_chunk":
+            return amount  # A feature of nodes, which needs no declaration.
+        else:
+            cause = f"there is no resource {resource}{suggestion(resource, types)}"
+            raise SettingError(key, cause, Code.UNKNOWN_RESOURCE)
+    if table == "default_chunk" and resource not in OF_CHUNKS:
+        declared = settings.resources.get(resource)
+        if resource in BUILT_IN or (declared and not declared.on_nodes):
+            raise SettingError(key, f"{resource} is for the whole job, not for a chunk")
+    try:
+        amount = _as_type(amount, kind)
+    except RefusalError as error:
+        raise SettingError(key, error.message) from None
+    if not amount and resource in ("cpus", "chunks", "nodes") and table.startswith("default"):
+        raise SettingError(key, "it must be at least 1")
+    return amount
+
+
+def _as_type(amount: Amount, kind: ResourceType) -> Amount:
+    if isinstance(amount, str) and kind in _PARSERS:
+        return _PARSERS[kind](amount)
+    accepted = {"flag": (bool,), "text": (str,), "words": (str,), "float": (int, float)}
+    if type(amount) not in accepted.get(kind, (int,)):
+        raise RefusalError(f"{amount!r} does not suit a resource of type {kind}")
+    return amount
