@@ -81,7 +81,8 @@ class Launches:
     def _staging(
         self, program: Program, private: bytes, values: dict[str, str]
     ) -> nodes.Staging | None:
-        unwanted = False, False
+        stderr = program.stderr or program.stdout
+        unwanted = program.stdout.remove_on_success, stderr.remove_on_success
         if not (private or program.stage_in or program.stage_out or any(unwanted)):
             return None
         inward = [self._copy(transfer, values) for transfer in program.stage_in]
