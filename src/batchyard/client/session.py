@@ -11,7 +11,7 @@ from msgspec import msgpack
 
 from batchyard.home import Home
 from batchyard.model import caps
-from batchyard.model.errors import RefusalError
+from batchyard.model.errors import Code, RefusalError
 from batchyard.model.job import Job
 from batchyard.model.references import Reference
 from batchyard.model.request import Alteration, Hold, JobRequest
@@ -59,7 +59,7 @@ class Session:
     __del__ = close
 
     def submit(self, request: JobRequest) -> int:
-        return cast(int, self._ask(requests.Submit(_retry_key(), request))[0])
+        return cast(int, self._at_the_gate([requests.Submit(_retry_key(), request)])[0][0])
 
     def submit_many(self, template: JobRequest, commands: Sequence[tuple[bytes, ...]]) -> list[int]:
         """One job for each command. If the template has no name, each takes its program's."""
@@ -69,10 +69,10 @@ class Session:
             )
             for start in range(0, len(commands), _COMMANDS_PER_REQUEST)
         ]
-        return [job for ids in self._exchange(batches) for job in ids]
+        return [job for ids in self._at_the_gate(batches) for job in ids]
 
     def foresee(self, request: JobRequest) -> Explanation:
-        return cast(Explanation, self._ask(requests.Foresee(request)))
+        return cast(Explanation, self._at_the_gate([requests.Foresee(request)])[0])
 
     def jobs(self, query: Query) -> list[Job]:
         return cast(list[Job], self._ask(requests.ListJobs(query)))
@@ -109,7 +109,7 @@ class Session:
         self._ask(requests.Alter(reference, alteration))
 
     def move(self, reference: Reference, queue: str) -> None:
-        self._ask(requests.Move(reference, queue))
+        self._at_the_gate([requests.Move(reference, queue)])
 
     def rerun(self, reference: Reference) -> None:
         self._ask(requests.Rerun(reference))
@@ -172,6 +172,18 @@ class Session:
 
     def _ask(self, request: requests.Request) -> Any:
         return self._exchange([request])[0]
+
+    def _at_the_gate(self, pending: Sequence[requests.Request]) -> list[Any]:
+        """Presents a ticket if a queue asks for one. Retry keys make the second try harmless."""
+        try:
+            return self._exchange(pending)
+        except RefusalError as error:
+            if error.code is not Code.NEEDS_CREDENTIAL:
+                raise
+        from batchyard.protocol.kerberos import make_token  # Few sites need it.
+
+        token = make_token(self._ask(requests.GetCredentialService()))
+        return self._exchange([requests.PresentCredential(token), *pending])[1:]
 
     def _exchange(self, pending: Sequence[requests.Request]) -> list[Any]:
         answers: list[Any] = []

@@ -88,16 +88,24 @@ class Dependencies:
     def job_ended(self, job: Job) -> None:
         self._notify(job.id, None, job)
         self._watchers.pop(job.id, None)
-        if (names := self._namesakes.get(job.owner.uid)) is None:
-            return
-        namesakes = names[job.name]
-        del namesakes[job.id]
-        if namesakes:
-            oldest = next(iter(namesakes.values()))
+        if (names := self._namesakes.get(job.owner.uid)) is not None:
+            del names[job.name][job.id]
+            self._free_oldest(names, job.name)
+
+    def job_renamed(self, job: Job, before: str) -> None:
+        if (names := self._namesakes.get(job.owner.uid)) is not None and before != job.name:
+            namesakes = names.get(job.name, {}) | {job.id: names[before].pop(job.id)}
+            names[job.name] = dict(sorted(namesakes.items()))
+            self._free_oldest(names, before)
+            self._free_oldest(names, job.name)
+
+    def _free_oldest(self, names: dict[str, dict[int, list[_Gate]]], name: str) -> None:
+        if names[name]:
+            oldest = next(iter(names[name].values()))
             while oldest:
                 self._answer(oldest.pop(), True)
         else:
-            del names[job.name]
+            del names[name]
 
     def _build(self, job: Job, term: Expression, parent: _Gate, past: Mapping[int, Job]) -> None:
         if isinstance(term, AllOf | AnyOf):

@@ -8,35 +8,37 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from sys import intern
 
-from batchyard.engine import admission, arrays
-from batchyard.engine.execution import Execution
-from batchyard.engine.lifecycle import UNCONDITIONAL, UNREVIEWED
+from msgspec.structs import replace
+
+from batchyard.engine import admission, arrays, routes
+from batchyard.engine.control import Control
+from batchyard.engine.gate import Applicant
+from batchyard.engine.lifecycle import UNCONDITIONAL
 from batchyard.model import indices
 from batchyard.model.changes import Changes
-from batchyard.model.errors import Code, RefusalError
+from batchyard.model.events import Happened
 from batchyard.model.expressions import After
-from batchyard.model.indices import Indices
-from batchyard.model.job import WAITING, Array, Conditions, Job, Member, Outcome, Owner, State
-from batchyard.model.request import Demand, Hold, JobRequest, Step
+from batchyard.model.job import Array, Conditions, Job, Member, Owner, Route
+from batchyard.model.request import JobRequest, Step
 from batchyard.model.settings import Settings
 from batchyard.model.usage import Usage
 
 STARTS_PER_TURN = 256
+_QUEUED = Happened.QUEUED
+_shared_conditions = lru_cache(maxsize=1024)(Conditions)
 
 
-class Engine(Execution):
+class Engine(Control):
     def __init__(self, settings: Settings, next_id: int = 1, usage: Iterable[Usage] = ()) -> None:
         super().__init__(settings, usage)
-        self.next_id = next_id
+        self.next_id = max(next_id, settings.next_job_number)
         self.paused = False
         self._has_more_starts = False
         self._unsaved_usage: list[Usage] = []
-        # Also makes alike members share one demand.
-        self._admit = lru_cache(maxsize=65536)(self._admit_demand)
 
     def configure(self, settings: Settings, now: float) -> None:
         self._unsaved_usage = self.take_usage()
-        self._admit.cache_clear()
+        self.next_id = max(self.next_id, settings.next_job_number)
         self._rebuild(settings, self.scheduler.fair_share.records(), now)
 
     def set_node_up(self, node: str, up: bool) -> None:
@@ -50,56 +52,50 @@ class Engine(Execution):
         self._take_on(jobs, now)
 
     def prepare(
-        self, requests: list[JobRequest], owner: Owner, past: Mapping[int, Job], now: float
+        self,
+        requests: list[JobRequest],
+        owner: Owner,
+        past: Mapping[int, Job],
+        now: float,
+        credential: str = "",
     ) -> list[Job]:
         """The jobs that `submit` would make. Nothing changes."""
-        jobs = [
-            _new_job(id, request, self._check(request, past), owner, now)
+        applicant = Applicant(owner, {}, credential)
+        return [
+            self._new_job(id, request, applicant, past, now)
             for id, request in enumerate(requests, self.next_id)
         ]
-        if self.intake.enabled:
-            self.intake.check(((each.demand, each.size) for j in jobs for each in j.members), owner)
-        return jobs
 
     def submit(
-        self, requests: list[JobRequest], owner: Owner, past: Mapping[int, Job], now: float
+        self,
+        requests: list[JobRequest],
+        owner: Owner,
+        past: Mapping[int, Job],
+        now: float,
+        credential: str = "",
     ) -> list[int]:
         """All or none. `past` has what the dependencies name that is no longer live."""
-        jobs, changes = self.prepare(requests, owner, past, now), self._changes
+        jobs, changes = self.prepare(requests, owner, past, now, credential), self._changes
         self.next_id += len(jobs)
         for job, request in zip(jobs, requests, strict=True):
             changes.submitted.append((job, request))
             for member in job.members:
                 changes.members[member] = None
+                event = self._tell(_QUEUED, job, member, now)
+                if event and member.route and member.route.first != member.demand.queue:
+                    first = replace(member.demand.asked, queue=member.route.first)
+                    event.demand = self.gate.offer(first).demand
+                    self._tell(_QUEUED, job, member, now)
         self.restore(jobs, past, now)
         return [job.id for job in jobs]
-
-    def cancel(self, job: Job, selection: Indices, message: str, now: float) -> None:
-        for member in reversed(self._select(job, selection, now)):
-            if member.run is None:
-                self._end(job, member, Outcome(State.CANCELLED, now, message=message))
-            else:
-                self._stop(member, message, now)
-        self._settle(now)
-
-    def change_holds(self, job: Job, selection: Indices, add: Hold, lift: Hold, now: float) -> None:
-        named = arrays.narrowed(job, selection) if selection else job.members
-        if add and not any(member.state in WAITING for member in named):
-            raise RefusalError(f"job {job.id} has already started", Code.WRONG_STATE)
-        for member in self._select(job, selection, now):
-            if member.state in WAITING:
-                was_held, member.holds = member.holds, (member.holds | add) & ~lift
-                if was_held and not member.holds:
-                    member.released = now
-                self._changes.members[member] = None
-                self._review(job, member, now)
-        self._settle(now)
 
     def advance(self, now: float) -> None:
         """Do what is due, and carry out a bounded number of decisions."""
         if self._start_times:
             self._review_due(now)
             self._settle(now)
+        if self._passes:
+            self._route_due(now)
         scheduler = self.scheduler
         scheduler.refresh(now)
         self._has_more_starts = False
@@ -113,10 +109,11 @@ class Engine(Execution):
         """When to call `advance` next, if no event comes first. Call `take_changes` before."""
         if self._has_more_starts or self._changes:
             return 0.0
-        refresh = self.scheduler.wake_at
-        if self._start_times and (refresh is None or self._start_times[0][0] < refresh):
-            return self._start_times[0][0]
-        return refresh
+        moment = self.scheduler.wake_at
+        for due in (self._start_times, self._passes):
+            if due and (moment is None or due[0][0] < moment):
+                moment = due[0][0]
+        return moment
 
     @property
     def has_changes(self) -> bool:
@@ -131,57 +128,73 @@ class Engine(Execution):
         unsaved, self._unsaved_usage = self._unsaved_usage, []
         return unsaved + self.scheduler.fair_share.take_changes()
 
-    def _admit_demand(self, demand: Demand) -> tuple[Demand, str | None]:
-        admitted = admission.admit(demand, self.settings)
-        return admitted, self.scheduler.why_never(admitted)
-
-    def _check(self, request: JobRequest, past: Mapping[int, Job]) -> list[Demand]:
+    def _new_job(
+        self,
+        id: int,
+        request: JobRequest,
+        applicant: Applicant,
+        past: Mapping[int, Job],
+        now: float,
+    ) -> Job:
         def known(leaf: After) -> bool:
             return request.unknown_dependency_is_false or bool(self.dependencies.find(leaf, past))
 
         admission.check_request(request)
-        demands = []
+        array = request.array
+        applicant.array_size = indices.count(array.indices) if array else 0
+        applicant.must_fit = not request.wait_if_too_big
+        if self.gate.is_guarded:
+            self.gate.check_server(applicant)
+        members = []
         for number, step in enumerate(request.steps):
-            demand, impossibility = self._admit(step.demand)
-            if impossibility and not request.wait_if_too_big:
-                raise RefusalError(f"the job could never run: {impossibility}", Code.NEVER_FITS)
+            members.append(self._new_member(id, number, step, applicant, now))
             if step.dependency:
                 admission.check_dependency(step.dependency, number, known)
-            demands.append(demand)
-        return demands
+        name, dialect, first = intern(request.name), intern(request.dialect), members[0]
+        job = Job(id, name, applicant.owner, now, dialect, members[:], first.demand)
+        if array:
+            job.array = Array(array.indices, array.max_running)
+            first.index, first.group = (
+                indices.highest(array.indices),
+                arrays.as_group(array.indices),
+            )
+        return job
 
-    def _select(self, job: Job, selection: Indices, now: float) -> list[Member]:
-        """The unfinished members that are selected, parting groups where need be."""
-        if not selection:
-            return [member for member in job.members if member.ended is None]
-        selected = []
-        for member, inside, outside in arrays.overlapping(job, selection):
-            if outside:
-                lower, upper = sorted((inside, outside), key=indices.highest)
-                twin = arrays.split(job, member, lower, upper)
-                self._changes.members.update({member: None, twin: None})
-                twin.reason = UNREVIEWED
-                self._review(job, twin, now)
-                selected.append(twin if lower is inside else member)
-            elif member.ended is None:
-                selected.append(member)
-        return selected
-
-
-def _new_job(id: int, request: JobRequest, demands: list[Demand], owner: Owner, now: float) -> Job:
-    members = [
-        Member(id, number, demand, holds=step.holds, name=step.name, conditions=_conditions(step))
-        for number, (step, demand) in enumerate(zip(request.steps, demands, strict=True))
-    ]
-    job = Job(id, intern(request.name), owner, now, intern(request.dialect), members[:], demands[0])
-    if array := request.array:
-        job.array = Array(array.indices, array.max_running)
-        members[0].index = indices.highest(array.indices)
-        members[0].group = arrays.as_group(array.indices)
-    return job
+    def _new_member(
+        self, id: int, number: int, step: Step, applicant: Applicant, now: float
+    ) -> Member:
+        """A routing queue makes its first pass at once."""
+        offer = self.gate.offer(step.demand)
+        self.gate.admit(offer, applicant)
+        conditions = _conditions(step, applicant.credential)
+        member = Member(
+            id, number, offer.demand, holds=step.holds, name=step.name, conditions=conditions
+        )
+        if offer.queue.type == "route":
+            member.route = route = Route(offer.demand.queue, now)
+            if routes.may_leave(offer.queue, bool(step.holds), (step.start_after or 0) > now):
+                leaving = replace(applicant, pending=dict(applicant.pending))
+                size = applicant.array_size or 1
+                self.intake.give_back(offer.demand, size, applicant.owner, leaving.pending)
+                found, member.route = routes.next_hop(self.gate, offer.demand, route, leaving, now)
+                if found:
+                    member.demand, applicant.pending = found, leaving.pending
+        return member
 
 
-def _conditions(step: Step) -> Conditions:
-    if step.start_after is None and step.dependency is None and step.rerun is None:
-        return UNCONDITIONAL
-    return Conditions(step.start_after, step.dependency, step.wait_if_dependency_fails, step.rerun)
+def _conditions(step: Step, credential: str) -> Conditions:
+    if step.dependency is None and step.start_after is None:
+        if step.rerun is None and not (step.mail or step.checkpoint or credential):
+            return UNCONDITIONAL
+        return _shared_conditions(
+            None, None, False, step.rerun, step.mail, step.checkpoint, credential
+        )
+    return Conditions(
+        step.start_after,
+        step.dependency,
+        step.wait_if_dependency_fails,
+        step.rerun,
+        step.mail,
+        step.checkpoint,
+        credential,
+    )

@@ -4,10 +4,12 @@ from msgspec.structs import replace
 
 from batchyard.engine import arrays
 from batchyard.engine.lifecycle import UNREVIEWED, Lifecycle
+from batchyard.model.events import Happened
 from batchyard.model.job import Job, Member, Outcome, Reason, Run, RunKey, State
 from batchyard.scheduler.scheduler import Decision
 
 _RUNNING, _CANCELLED, _NO_REASON = State.RUNNING, State.CANCELLED, Reason.NONE
+_STARTED = Happened.STARTED
 
 
 class Execution(Lifecycle):
@@ -22,6 +24,10 @@ class Execution(Lifecycle):
         if member := self.find_run(key):
             _raise_usage(self.running[member], cpu_seconds, peak_memory)
 
+    def note_checkpoint(self, key: RunKey, now: float) -> None:
+        if member := self.find_run(key):
+            self._tell(Happened.CHECKPOINTED, self.jobs[member.job], member, now)
+
     def run_ended(self, key: RunKey, outcome: Outcome, now: float) -> None:
         """A report that was already taken, or about an earlier attempt, changes nothing."""
         if member := self.find_run(key):
@@ -31,16 +37,20 @@ class Execution(Lifecycle):
         job, run = self.jobs[member.job], self.running.pop(member)
         stopped = outcome.state is _CANCELLED
         self.scheduler.release(member, run, min(outcome.ended, now), finished=not stopped)
+        _raise_usage(run, outcome.cpu_seconds, outcome.peak_memory)
         if stopped and run.requeue:
+            self._tell(Happened.REQUEUED, job, member, outcome.ended, message=member.message)
             self._requeue(job, member, now)
         else:
             if member.state is not _RUNNING:
                 _end_suspension(run, outcome.ended)
-            _raise_usage(run, outcome.cpu_seconds, outcome.peak_memory)
             run.started = outcome.started or run.started
             run.exit_code, run.signal = outcome.exit_code, outcome.signal
             run.stopping = run.requeue = False
-            self._end(job, member, replace(outcome, message=member.message) if stopped else outcome)
+            if stopped:  # What follows the keeper's own cause, such as a failed copy, is kept.
+                _, separator, more = outcome.message.partition("; ")
+                outcome = replace(outcome, message=member.message + separator + more)
+            self._end(job, member, outcome)
         if job.array:
             self._count_running(job, -1, now)
         self._settle(now)
@@ -50,6 +60,8 @@ class Execution(Lifecycle):
         for victim in decision.victims:
             message = f"preempted by job {job.id}"
             if decision.placement is None:
+                can_save = "checkpoint" in self.settings.preemption.methods
+                self.running[victim].checkpoint = can_save and bool(victim.conditions.checkpoint)
                 self._stop(victim, message, now, requeue=True)
             else:
                 victim.message = message
@@ -71,9 +83,12 @@ class Execution(Lifecycle):
             member.reason = UNREVIEWED
         member.message = ""
         run = member.run = self.running[member] = Run(member.reruns + 1, now, ())
+        run.kill_delay = decision.lane.kind.queue.kill_delay
         self._move(job, member, _RUNNING, _NO_REASON, now)
         run.shares = self.scheduler.start(decision, member, now)
         self._changes.starts.append((job, member))
+        if event := self._tell(_STARTED, job, member, now):
+            event.whole = job.started is None
         self.dependencies.member_changed(member)
         if job.started is None:
             job.started = now
@@ -90,11 +105,20 @@ class Execution(Lifecycle):
         self._changes.members[member] = None
         self._changes.stops.append(member)
         if requeue or member.state is not _RUNNING:
-            self.scheduler.release(member, run, now, finished=False)
-            if member.state is not _RUNNING:
-                _end_suspension(run, now)
-            run.switched = now  # Fair share has now counted the time before.
-            self.scheduler.book(self.jobs[member.job], member, run, now)
+            self._book_again(member, now)
+
+    def _unbook(self, member: Member, now: float) -> None:
+        run = self.running[member]
+        self.scheduler.release(member, run, now, finished=False)
+        if member.state is not _RUNNING:
+            _end_suspension(run, now)
+        run.switched = now  # Fair share has now counted the time before.
+        self._changes.members[member] = None
+
+    def _book_again(self, member: Member, now: float) -> None:
+        """Its record has changed in a way that the scheduler must know."""
+        self._unbook(member, now)
+        self.scheduler.book(self.jobs[member.job], member, self.running[member], now)
 
     def _switch(self, member: Member, state: State, reason: Reason, now: float) -> None:
         """Suspend or resume."""
@@ -106,6 +130,8 @@ class Execution(Lifecycle):
         self._move(job, member, state, reason, now)
         self.scheduler.book(job, member, run, now)
         self._changes.switches.append(member)
+        kind = Happened.RESUMED if state is _RUNNING else Happened.SUSPENDED
+        self._tell(kind, job, member, now, message=member.message)
 
     def _requeue(self, job: Job, member: Member, now: float) -> None:
         if member.run and (member.conditions.start_after or member.conditions.dependency):

@@ -80,6 +80,8 @@ class Explainer:
             member.reason = Reason.DEPENDENCY_FAILED
         elif member.holds:
             member.state, member.reason = State.HELD, Reason.HELD
+        elif self._engine.settings.queue(member.demand.queue).type == "route":
+            member.reason = Reason.ROUTING
         elif verdict is None:
             member.reason = Reason.DEPENDENCY
         elif (conditions.start_after or 0) > self._now:
@@ -127,6 +129,8 @@ class Explainer:
             return f"was {member.message}, and returns to the queue once it has stopped", ()
         if run.stopping:
             return f"was cancelled, and its processes on {nodes} are being stopped", ()
+        if run.paused:
+            return f"was {member.message}, and stays so until an operator resumes it", ()
         if member.state is State.SUSPENDED:
             users = holders(self._scheduler.profile, self._scheduler.cluster.named(names), [CPUS])
             story = f"was {member.message}, and is suspended until its CPUs on {nodes} are free"
@@ -138,7 +142,7 @@ class Explainer:
         dependency = member.conditions.dependency
         awaited = describe(dependency)[:400] if dependency else ""
         match reason:
-            case Reason.HELD if member.holds & Hold.SYSTEM:
+            case Reason.HELD if member.holds & ~Hold.USER:
                 return f"{waits} under a system hold, which only an operator can release"
             case Reason.HELD:
                 release = f"`batchyard release {job.id}`" if is_submitted else "it is released"
@@ -162,12 +166,20 @@ class Explainer:
                 return f"{waits} for limit {limit.name}, which {rule}"
             case Reason.QUEUE_STOPPED:
                 return f"{waits} because queue {member.demand.queue} is stopped"
+            case Reason.SCHEDULING_OFF:
+                return f"{waits} because scheduling is turned off"
+            case Reason.ROUTING:
+                queue = self._engine.settings.queue(member.demand.queue)
+                until = "one of its destinations takes it" if queue.started else "that is started"
+                return f"{waits} in routing queue {member.demand.queue} until {until}"
             case Reason.NEVER_FITS:
                 return f"{can} never run: {self._scheduler.why_never(member.demand)}"
         cluster, need = self._scheduler.cluster, self._scheduler.waiting.kind(member.demand).need
-        down = [node.name for node in cluster.each(need.nodes & ~cluster.up)]
-        verb = "is" if len(down) == 1 else "are"
-        return f"{waits} because {listed(down)} {verb} down; try `batchyard up`"
+        missing = need.nodes & ~cluster.up
+        down = missing & ~cluster.offline
+        names = [node.name for node in cluster.each(down or missing)]
+        state = "down; try `batchyard up`" if down else "offline"
+        return f"{waits} because {listed(names)} {'is' if len(names) == 1 else 'are'} {state}"
 
     def _full_intake(self, job: Job, member: Member) -> Counter | None:
         """A limit on waiting members that has no room for this one."""

@@ -1,15 +1,16 @@
 """Limits on how much may wait: they refuse a job, or hold it back from the scheduler."""
 
 from collections import deque
-from collections.abc import Iterable
+from functools import lru_cache
 
-from batchyard.model.errors import Code, RefusalError
-from batchyard.model.job import UNFINISHED, WAITING, Member, Owner, State
+from batchyard.model.errors import OverLimitError
+from batchyard.model.job import UNFINISHED, WAITING, Job, Member, Owner, State
 from batchyard.model.request import Demand
 from batchyard.model.settings import Counts, Excess
 from batchyard.scheduler.limits import Charges, Counter, Limits
 
 _COUNTED = {Counts.QUEUED: WAITING, Counts.UNFINISHED: UNFINISHED}
+Pending = dict[Counter, int]
 
 
 class Intake:
@@ -21,26 +22,44 @@ class Intake:
         self.held_back: dict[Counter, dict[Member, int]] = {}
         self.holder_of: dict[Member, Counter] = {}
         self._eased: deque[Counter] = deque()
+        self._charges = lru_cache(maxsize=4096)(self._find_charges)
 
-    def check(self, wanted: Iterable[tuple[Demand, int]], owner: Owner) -> None:
-        """Refuse, unless there is room for that many members of each demand."""
-        totals: dict[Counter, int] = {}
-        for demand, members in wanted:
-            for counter, amount in self._charges(demand, owner, Excess.REFUSE):
-                totals[counter] = totals.get(counter, 0) + amount * members
-        for counter, total in totals.items():
-            if total > counter.left:
-                most, used, more = map(counter.spell, (counter.max, counter.used, total))
+    def check(self, demand: Demand, members: int, owner: Owner, pending: Pending) -> Pending:
+        """Refuse, unless there is room for that many members. Returns what `pending` would be."""
+        totals = {}
+        for counter, amount in self._charges(demand, owner, Excess.REFUSE):
+            more = amount if counter.rule.array_counts_once else amount * members
+            total = totals[counter] = pending.get(counter, 0) + more
+            # A limit that was lowered does not refuse a change that adds nothing to it.
+            if total > max(counter.left, 0):
+                most, used, added = map(counter.spell, (counter.max, counter.used, total))
                 cause = (
                     f"limit {counter.name} allows {most} {counter.rule.counts},"
-                    f" has {used} now, and this would add {more}"
+                    f" has {used} now, and this would add {added}"
                 )
-                raise RefusalError(cause, Code.OVER_LIMIT)
+                is_named = counter.instance in counter.rule.overrides
+                name = counter.template or counter.name
+                raise OverLimitError(cause, name, counter.instance, is_named)
+        return totals
 
-    def count(self, member: Member, owner: Owner, before: State | None, after: State) -> None:
-        for counter, amount in self._charges(member.demand, owner, Excess.REFUSE):
+    def give_back(self, demand: Demand, members: int, owner: Owner, pending: Pending) -> None:
+        """Note in `pending` what waiting members would no longer charge."""
+        for counter, amount in self._charges(demand, owner, Excess.REFUSE):
+            less = amount if counter.rule.array_counts_once else amount * members
+            pending[counter] = pending.get(counter, 0) - less
+
+    def count(self, job: Job, member: Member, before: State | None, after: State | None) -> None:
+        for counter, amount in self._charges(member.demand, job.owner, Excess.REFUSE):
             counted = _COUNTED[counter.rule.counts]
-            self._charge(counter, ((after in counted) - (before in counted)) * amount * member.size)
+            change = (after in counted) - (before in counted)
+            if change and not (job.array and counter.rule.array_counts_once):
+                self._charge(counter, change * amount * member.size)
+
+    def count_array(self, job: Job, change: int) -> None:
+        """For the limits that count a whole array once."""
+        for counter, amount in self._charges(job.demand, job.owner, Excess.REFUSE):
+            if counter.rule.array_counts_once:
+                self._charge(counter, change * amount)
 
     def admit(self, member: Member, owner: Owner) -> bool:
         """Whether it may be offered to the scheduler. The waiting part of an array counts once."""
@@ -83,7 +102,7 @@ class Intake:
             self._eased.popleft()
         return None
 
-    def _charges(self, demand: Demand, owner: Owner, excess: Excess) -> Charges:
+    def _find_charges(self, demand: Demand, owner: Owner, excess: Excess) -> Charges:
         charges = self._limits.charges(demand, owner, False)
         return tuple(charge for charge in charges if charge[0].rule.excess is excess)
 

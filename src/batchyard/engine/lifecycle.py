@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
 
 from batchyard.engine.dependencies import Dependencies, StepKey
+from batchyard.engine.gate import Gate, GroupsOf
 from batchyard.engine.intake import Intake
 from batchyard.model.changes import Changes
+from batchyard.model.events import Happened, JobEvent
 from batchyard.model.job import WAITING, Conditions, Job, Member, Outcome, Reason, Run, State
 from batchyard.model.settings import Settings
 from batchyard.model.usage import Usage
@@ -14,7 +16,7 @@ from batchyard.scheduler.scheduler import Scheduler
 
 UNCONDITIONAL = Conditions()
 # Looking a member up in an enumeration is slow enough to show, here where every job passes.
-_QUEUED, _HELD, _NO_REASON = State.QUEUED, State.HELD, Reason.NONE
+_QUEUED, _HELD, _NO_REASON, _ENDED = State.QUEUED, State.HELD, Reason.NONE, Happened.ENDED
 UNREVIEWED = Reason.HELD
 """Any reason would do: it says that a member is in no lane until it has been reviewed."""
 
@@ -22,6 +24,7 @@ UNREVIEWED = Reason.HELD
 class Lifecycle:
     scheduler: Scheduler
     intake: Intake
+    gate: Gate
 
     def __init__(self, settings: Settings, usage: Iterable[Usage]) -> None:
         self.jobs: dict[int, Job] = {}
@@ -36,6 +39,14 @@ class Lifecycle:
         self._start_times: list[tuple[float, StepKey]] = []
         self._steps_left: dict[int, int] = {}
         self._running_in_array: Counter[int] = Counter()
+        self.groups_of: GroupsOf = lambda owner: (owner.group,)
+        """For access lists. A server puts the system's answer here."""
+        self.wants_events = False
+        """Otherwise only members that ask for mail have any."""
+        self._passes: list[tuple[float, StepKey]] = []
+        """When the steps in routing queues are due. Only the time in `_next_pass` counts."""
+        self._next_pass: dict[StepKey, float] = {}
+        self._last_pass: dict[StepKey, float] = {}
         self._rebuild(settings, usage, 0.0)
 
     def _rebuild(self, settings: Settings, usage: Iterable[Usage], now: float) -> None:
@@ -45,6 +56,8 @@ class Lifecycle:
         self.scheduler.set_nodes_up(self.nodes_up)
         self.scheduler.take_node_changes()
         self.intake = Intake(self.scheduler.waiting.limits)
+        self.gate = Gate(settings, self.scheduler, self.intake, lambda each: self.groups_of(each))
+        self._routers = {name for name, queue in settings.queues.items() if queue.type == "route"}
         self._take_on(list(self.jobs.values()), now)
 
     def _register(self, job: Job, past: Mapping[int, Job], now: float) -> None:
@@ -75,10 +88,12 @@ class Lifecycle:
         """Tell the scheduler and the limits of these jobs."""
         waiting = []
         for job in jobs:
+            if job.array:
+                self._count_array(job, 1)
             for member in job.members:
                 if member.ended is None:
                     if self.intake.enabled:
-                        self.intake.count(member, job.owner, None, member.state)
+                        self.intake.count(job, member, None, member.state)
                     if member.run:
                         self.scheduler.book(job, member, member.run, now)
                     else:
@@ -95,18 +110,24 @@ class Lifecycle:
         verdict: bool | None = True
         if conditions.dependency:
             verdict = self.dependencies.verdict((job.id, _step_of(job, member)))
+        is_routed = member.demand.queue in self._routers
+        if is_routed:
+            self._plan_pass((job.id, _step_of(job, member)), now)
         if verdict is False:
             reason = Reason.DEPENDENCY_FAILED
             if not conditions.wait_if_dependency_fails:
                 message = "its dependency can never be met"
+                self._tell(Happened.ABORTED, job, member, now, message=message)
                 self._end(job, member, Outcome(State.NOT_RUN, now, reason=reason, message=message))
                 return
         elif member.holds:
             reason = Reason.HELD
-        elif verdict is None:
+        elif verdict is None and not is_routed:
             reason = Reason.DEPENDENCY
         elif conditions.start_after and conditions.start_after > now:
             reason = Reason.START_TIME
+        elif is_routed:
+            reason = Reason.ROUTING
         elif job.array and self._running_in_array[job.id] >= (job.array.max_running or 2**63):
             reason = Reason.ARRAY_LIMIT
         elif self.intake.enabled and not self.intake.admit(member, job.owner):
@@ -115,13 +136,27 @@ class Lifecycle:
 
     def _review_step(self, key: StepKey, now: float) -> None:
         if job := self.jobs.get(key[0]):
-            for member in list(job.members) if job.array else [job.members[key[1]]]:
+            for member in members_of(job, key):
                 if member.state in WAITING:
                     self._review(job, member, now)
 
     def _review_due(self, now: float) -> None:
         while self._start_times and self._start_times[0][0] <= now:
             self._review_step(heappop(self._start_times)[1], now)
+
+    def _plan_pass(self, key: StepKey, time: float) -> None:
+        if key not in self._next_pass or time < self._next_pass[key]:
+            self._next_pass[key] = time
+            heappush(self._passes, (time, key))
+
+    def _tell(
+        self, kind: Happened, job: Job, member: Member, time: float, by: str = "", message: str = ""
+    ) -> JobEvent | None:
+        if not (self.wants_events or member.conditions.mail):
+            return None
+        event = JobEvent(kind, time, job, member, member.demand, member.run, False, by, message)
+        self._changes.events.append(event)
+        return event
 
     def _settle(self, now: float) -> None:
         """A loop and not recursion, since one end can decide a chain of any length."""
@@ -143,13 +178,17 @@ class Lifecycle:
             self.counts[queue, state] += size
             self._changes.members[member] = None
         if self.intake.enabled:
-            self.intake.count(member, job.owner, before, state)
+            self.intake.count(job, member, before, state)
             if not is_in_lane and reason is not Reason.LIMIT:
                 self.intake.dismiss(member)
         if is_in_lane and not was_in_lane:
             self.scheduler.add(job, member, now)
         elif was_in_lane and not is_in_lane:
             self.scheduler.remove(job, member)
+
+    def _count_array(self, job: Job, change: int) -> None:
+        if job.array and self.intake.enabled:
+            self.intake.count_array(job, change)
 
     def _count_running(self, job: Job, change: int, now: float) -> None:
         """For an array's own limit on running members."""
@@ -162,6 +201,7 @@ class Lifecycle:
     def _end(self, job: Job, member: Member, outcome: Outcome) -> None:
         self._move(job, member, outcome.state, outcome.reason, outcome.ended)
         member.ended, member.message = outcome.ended, outcome.message
+        event = self._tell(_ENDED, job, member, outcome.ended, "", outcome.message)
         self.dependencies.member_changed(member)
         if array := job.array:
             del job.members[job.position(member.index)]
@@ -172,14 +212,23 @@ class Lifecycle:
             if job.members:
                 return
             self._running_in_array.pop(job.id, None)
-        self.dependencies.forget((job.id, _step_of(job, member)))
+            self._count_array(job, -1)
+        key = job.id, _step_of(job, member)
+        self.dependencies.forget(key)
+        self._last_pass.pop(key, None)
         if left := self._steps_left.pop(job.id, 1) - 1:
             self._steps_left[job.id] = left
             return
         job.ended = outcome.ended
+        if event:
+            event.whole = True
         del self.jobs[job.id]
         self._changes.jobs[job.id] = job
         self.dependencies.job_ended(job)
+
+
+def members_of(job: Job, key: StepKey) -> list[Member]:
+    return list(job.members) if job.array else [job.members[key[1]]]
 
 
 def _step_of(job: Job, member: Member) -> int:

@@ -32,4 +32,4 @@ class Changes(Struct):
     """Members that run, and have a new time limit."""
 
     def __bool__(self) -> bool:
-        return bool(self.members or self.jobs)
+        return bool(self.members or self.jobs or self.events)

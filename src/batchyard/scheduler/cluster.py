@@ -44,6 +44,8 @@ class Cluster:
         self.by_name = {node.name: node for node in self.nodes}
         self.everything = (1 << len(nodes)) - 1
         self.up = 0
+        """Those that take jobs: not down, and not offline."""
+        self.offline = sum(node.bit for node in self.nodes if node.settings.offline)
         self.free_cpus = 0
         self.by_capacity: dict[int, int] = {}
         self._by_cpus = {0: self.everything}
@@ -54,6 +56,7 @@ class Cluster:
             self.by_capacity[node.capacity] = self.by_capacity.get(node.capacity, 0) | node.bit
             self.set_free(node, node.capacity)
         self.matching = lru_cache(maxsize=4096)(self._matching)
+        self.sets = lru_cache(maxsize=256)(self._sets)
 
     def set_free(self, node: Node, free: int) -> None:
         changed, bit = node.free ^ free, node.bit
@@ -112,6 +115,20 @@ class Cluster:
                 among &= at_least[tier(amounts & FIELD)]
             amounts >>= WIDTH
         return among
+
+    def _sets(self, keys: tuple[str, ...], among: int) -> list[int]:
+        """A placement set for each value of each key, and one of those without. Smallest first."""
+        sets: dict[tuple[str, str | None], int] = {}
+        for node in self.each(among):
+            for key in keys:
+                for value in node.settings.attributes.get(key) or (None,):
+                    sets[key, value] = sets.get((key, value), 0) | node.bit
+
+        def size(nodes: int) -> tuple[int, int]:
+            members = [node.settings for node in self.each(nodes)]
+            return sum(each.cpus for each in members), sum(each.memory for each in members)
+
+        return sorted(dict.fromkeys(sets.values()), key=size)
 
     def _matching(self, requirement: Expression | None) -> int:
         if requirement is None:

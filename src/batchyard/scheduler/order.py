@@ -35,7 +35,9 @@ class Order:
         """Band, adjusted time, own priority, job, index; and a serial number, so that an outdated
         entry never ties with the current one."""
         kind, user = lane.kind, lane.party.user
-        if submitted is None:
+        if kind.demand.turn is not None:
+            submitted = kind.demand.turn
+        elif submitted is None:
             submitted = self._jobs[member.job].submitted
         party = lane.party
         time = (

@@ -67,6 +67,14 @@ class Need:
             round_down(shape.fewest_nodes),
         )
         self._unfitness = (-1, Reason.NONE)
+        self.sets: list[int] | None = None
+        """If any, all of its nodes come from one of these."""
+
+    def keep_within(self, sets: list[int], may_span: bool) -> None:
+        """It waits for a set that could hold it. If none could, `may_span` lets it ignore them."""
+        fitting = [nodes for nodes in sets if self._fits_when_idle(nodes)]
+        if fitting or not may_span:
+            self.sets = fitting
 
     def missing_resource(self) -> str | None:
         wanted = [*self.shape.resources_per_node]
@@ -87,6 +95,12 @@ class Need:
 
     def place(self, offers: Offers, among: int, usable: Usable) -> Placement | None:
         """On one node if that can be."""
+        if self.sets is None:
+            return self._place(offers, among, usable)
+        placements = (self._place(offers, among & nodes, usable) for nodes in self.sets)
+        return next(filter(None, placements), None)
+
+    def _place(self, offers: Offers, among: int, usable: Usable) -> Placement | None:
         if nodes := self._whole.nodes & among:
             candidates = offers(nodes, self._whole.amounts + self._per_node, False)
             if placement := self.place_whole(candidates, usable):

@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from batchyard.model.job import Member, State
-from batchyard.model.settings import Excess, Settings
+from batchyard.model.settings import Excess, Method, Settings
 from batchyard.scheduler.amounts import FIELD
 from batchyard.scheduler.cluster import Node, Pool
 from batchyard.scheduler.lanes import Lane
@@ -50,13 +50,13 @@ class Preemptor:
         # Those that are leaving anyway, then the least urgent, then those with least to lose.
         candidates.sort(key=lambda b: (not _is_stopping(b), self._priority(b), -b.since, -b.serial))
         steps: list[_Step] = [(each, False) for each in candidates if _is_stopping(each)]
-        for method in self._methods:
-            for booking in candidates:
-                member = booking.member
-                if method == "suspend" and member.state is State.RUNNING:
-                    steps += [(booking, True)] * (not _is_stopping(booking))
-                elif method == "requeue" and member.conditions.rerun is not False:
-                    steps += [(booking, False)] * (not _is_stopping(booking))
+        # A member that can both save its state and start over is requeued only once.
+        steps += {
+            (booking.serial, method == "suspend"): (booking, method == "suspend")
+            for method in self._methods
+            for booking in candidates
+            if not _is_stopping(booking) and _allows(booking.member, method)
+        }.values()
         if not self._place(lane, among, steps):
             return None
         steps = self._fewest(lane, among, steps)
@@ -119,6 +119,14 @@ class Preemptor:
 
     def _priority(self, booking: Booking) -> int:
         return self._settings.queue(booking.member.demand.queue).priority
+
+
+def _allows(member: Member, method: Method) -> bool:
+    if method == "suspend":
+        return member.state is State.RUNNING
+    if method == "checkpoint":
+        return member.conditions.checkpoint is not None
+    return member.conditions.rerun is not False
 
 
 def _soft_counters(booking: Booking) -> list[Counter]:

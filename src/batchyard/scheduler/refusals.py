@@ -40,6 +40,8 @@ def why_never(need: Need, cluster: Cluster, among: int, limits: Iterable[str]) -
             return f"it needs {wanted}, and the nodes it may use have {most} in all"
     if shape.spread is Spread.SCATTER and shape.chunk_count > len(capacities):
         return f"it needs {counted(shape.chunk_count, 'node')}, and may use {len(capacities)}"
+    if need.sets == []:
+        return "it does not fit in the largest placement set, and may not span sets"
     return f"its {counted(shape.chunk_count, 'chunk')} cannot be fitted onto the nodes it may use"
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from batchyard.model.expressions import NodeIs
 from batchyard.model.job import Job, Member, Owner, Reason, Run, Share, State
 from batchyard.model.request import GPU, Chunk, Demand, Shape, Spread
-from batchyard.model.settings import TOKENS, Settings
+from batchyard.model.settings import Settings
 from batchyard.model.usage import Usage
 from batchyard.scheduler import counters
 from batchyard.scheduler.board import FEW_NODES
@@ -72,7 +72,7 @@ class Scheduler:
 
     def set_nodes_up(self, names: Iterable[str]) -> None:
         """Takes effect at the next choice, so that many agents can connect for the price of one."""
-        self._nodes_up = self.cluster.named(names)
+        self._nodes_up = self.cluster.named(names) & ~self.cluster.offline
 
     def add(self, job: Job, member: Member, now: float) -> None:
         key = (member.demand, job.owner)
@@ -99,6 +99,17 @@ class Scheduler:
                     self._may_preempt = True
                     return decision
         return None
+
+    def force(
+        self, job: Job, member: Member, nodes: tuple[str, ...], now: float
+    ) -> Decision | None:
+        """A start out of turn, on some of these nodes if any are named. `None` if no room."""
+        self.take_node_changes()
+        cluster, lane = self.cluster, self.waiting.new_lane(member.demand, job.owner, now)
+        among = cluster.up & cluster.named(nodes) if nodes else cluster.up
+        if placement := lane.kind.need.place(cluster.with_room, among, free_now):
+            self._drop_promises()
+        return Decision(member, lane, placement, []) if placement else None
 
     def start(self, decision: Decision, member: Member, now: float) -> tuple[Share, ...]:
         """`member` is the decision's own, or the first index of it."""
@@ -142,10 +153,11 @@ class Scheduler:
         if suspended:
             end, weight = since + HORIZON_SECONDS, weight - lane.kind.need.cpus
             charges = tuple(each for each in charges if not each[0].yields)
-            if not run.stopping:
+            if not (run.stopping or run.paused):
                 self._await_resumption(job.owner, member, run, lane, now)
         if run.requeue:
-            end = now + self.settings.preemption.grace
+            settings = self.settings
+            end = now + (settings.checkpoint.grace if run.checkpoint else settings.preemption.grace)
         self._book(member, lane.party, holdings, charges, end, weight, since)
         self._drop_promises()
 
@@ -213,7 +225,7 @@ class Scheduler:
         need = self.waiting.kind(demand).need
         if need.unfitness() is not Reason.NEVER_FITS:
             return None
-        pools = (name for name, rule in self.settings.limits.items() if rule.resource == TOKENS)
+        pools = self.waiting.limits.tokens
         return why_never(need, self.cluster, self.waiting.nodes_of(demand.queue), pools)
 
     def obstacle(self, lane: Lane, entry: Entry | None, now: float) -> Reason | Counter:

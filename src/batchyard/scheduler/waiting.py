@@ -46,10 +46,17 @@ class Waiting:
         self.lines = [self._shared_line, *self._own_lines.values()]
         self._needs: WeakValueDictionary[tuple[Shape, str], Need] = WeakValueDictionary()
         self.kind = lru_cache(maxsize=32768)(self._kind)
+        self.nodes_of = lru_cache(maxsize=4096)(self._nodes_of)
 
-    def nodes_of(self, queue: str) -> int:
-        names = self._settings.queue(queue).nodes
-        return self._cluster.named(names) if names else self._cluster.everything
+    def _nodes_of(self, name: str) -> int:
+        """The nodes bound to a queue, if any are; else the unbound ones of its partition."""
+        queue, cluster = self._settings.queue(name), self._cluster
+        nodes = sum(node.bit for node in cluster.nodes if node.settings.queue == name) or sum(
+            node.bit
+            for node in cluster.nodes
+            if not node.settings.queue and node.settings.partition == queue.partition
+        )
+        return nodes & cluster.named(queue.nodes) if queue.nodes else nodes
 
     def new_lane(self, demand: Demand, owner: Owner, now: float) -> Lane:
         party = self._fair_share.party(owner.user, owner.group, demand.account)
@@ -136,6 +143,8 @@ class Waiting:
         """What keeps a lane out of the order, whatever ends."""
         if not (lane.kind.queue.started or lane.resumes):
             return Reason.QUEUE_STOPPED
+        if not (self._settings.scheduling.enabled or lane.resumes):
+            return Reason.SCHEDULING_OFF
         return lane.kind.need.unfitness()
 
     def join_line(self, lane: Lane, entry: Entry) -> None:
@@ -173,10 +182,18 @@ class Waiting:
             Need(shape, self._cluster, among) if among else self._needs.get((shape, demand.queue))
         )
         if need is None:
-            need = Need(shape, self._cluster, self.nodes_of(demand.queue))
-            self._needs[shape, demand.queue] = need
+            need = self._needs[shape, demand.queue] = self._need(shape, demand.queue)
         line = self._own_lines.get(demand.queue, self._shared_line)
         weight = need.cpus + settings.scheduling.gpu_weight * shape.total(GPU)
         kind = Kind(demand, need, line, settings.queue(demand.queue), weight)
         kind.head_start = self.order.head_start(weight)
         return kind
+
+    def _need(self, shape: Shape, queue: str) -> Need:
+        settings, nodes = self._settings, self.nodes_of(queue)
+        need, policy = Need(shape, self._cluster, nodes), settings.scheduling
+        keys = settings.queue(queue).placement_keys or settings.placement_keys
+        keys = (shape.placement_key,) if shape.placement_key else keys * policy.placement_sets
+        if keys:
+            need.keep_within(self._cluster.sets(keys, nodes), policy.span_sets)
+        return need

@@ -72,6 +72,20 @@ async def _answer(
             await service.hold(reference, holds)
         case requests.Release(reference, holds):
             await service.release(reference, holds)
+        case requests.Alter(reference, alteration):
+            await service.alter(reference, alteration)
+        case requests.Move(reference, queue):
+            await service.move(reference, queue)
+        case requests.Rerun(reference):
+            await service.rerun(reference)
+        case requests.RunNow(reference, nodes):
+            await service.run_now(reference, nodes)
+        case requests.Swap(reference, other):
+            await service.swap(reference, other)
+        case requests.GetCredentialService():
+            return service.credential_service()
+        case requests.PresentCredential(token):
+            await service.present_credential(token)
         case requests.GetCensus():
             return await service.census()
         case requests.GetSettingValues(prefix):

@@ -27,6 +27,7 @@ from batchyard.model.settings import Hardware
 from batchyard.model.views import Key
 from batchyard.protocol.channel import Channel
 from batchyard.server.history import History
+from batchyard.server.permissions import groups_of
 from batchyard.settings.files import SettingsFile
 from batchyard.settings.layers import Layers
 from batchyard.store.schema import unusable
@@ -118,6 +119,7 @@ class Core:
             self.facts["hardware"] = merged.detected
         self.layers = merged
         if settings != self.engine.settings:
+            self.engine.wants_events = settings.accounting
             self.engine.configure(settings, time.time())
             for node in settings.nodes:
                 # A lock that nobody holds tells `up` and the supervisor that an agent is missing.
@@ -135,6 +137,7 @@ class Core:
         stored = dict(store.fact("settings", list[tuple[Key, Any]], []))
         self.layers = Layers(file, stored, store.fact("hardware", dict[str, Hardware], {}))
         self.engine = Engine(self.layers.resolve(), store.next_id(), store.usage())
+        self.engine.groups_of, self.engine.wants_events = groups_of, self.engine.settings.accounting
         gc.disable()
         jobs = store.live_jobs()
         conditions = {member.conditions for job in jobs for member in job.members}

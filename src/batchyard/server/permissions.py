@@ -1,16 +1,20 @@
 """Who is calling, and the one table of what each may do."""
 
 import os
+import time
 from enum import Enum, IntEnum
+from functools import lru_cache
 
 from msgspec import Struct
 
+from batchyard import accounts
 from batchyard.model.access import allows_user
 from batchyard.model.errors import Code, RefusalError
 from batchyard.model.job import Job, Owner
 from batchyard.model.settings import Settings
 from batchyard.model.views import Key
 
+_GROUPS_CACHE_SECONDS = 2
 _MANAGERS_QUEUE_KEYS = frozenset(
     {"from_route_only", "route_destinations", "partition"}
     | {"require_credential", "require_credential_enable"}
@@ -35,6 +39,7 @@ class Action(Enum):
     HOLD = ("hold or release", Role.USER, Role.OPERATOR)
     SYSTEM_HOLD = ("set or lift a system hold on", Role.OPERATOR, Role.OPERATOR)
     ALTER = ("alter or move", Role.USER, Role.OPERATOR)
+    REWRITE = ("change the files of", Role.USER, Role.MANAGER)
     STEER = ("run, rerun, suspend or resume", Role.OPERATOR, Role.OPERATOR)
     OPERATE = ("change the settings of", Role.OPERATOR, Role.OPERATOR)
     READ_PRIVATE = ("read the script or environment of", Role.USER, Role.MANAGER)
@@ -53,6 +58,16 @@ def action_on(key: Key) -> Action:
         case _:
             is_routine = key[0] in ("limits", "scheduling")
     return Action.OPERATE if is_routine else Action.MANAGE
+
+
+def groups_of(owner: Owner) -> frozenset[str]:
+    """The user's, on this host. Remembered briefly, since the name service can be slow."""
+    return _groups(owner, int(time.monotonic() / _GROUPS_CACHE_SECONDS))
+
+
+@lru_cache(maxsize=1024)
+def _groups(owner: Owner, _period: int) -> frozenset[str]:
+    return frozenset(map(accounts.group_name, os.getgrouplist(owner.user, owner.gid)))
 
 
 class Principal(Struct, frozen=True):

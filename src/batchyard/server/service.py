@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
-from msgspec import msgpack
+from msgspec import UNSET, msgpack
 from msgspec.structs import replace
 
 from batchyard import __version__
@@ -18,9 +18,9 @@ from batchyard.engine import arrays, summaries
 from batchyard.engine.explanations import Explainer
 from batchyard.model import caps
 from batchyard.model.errors import Code, RefusalError
-from batchyard.model.job import Job
+from batchyard.model.job import WAITING, Job
 from batchyard.model.references import Reference
-from batchyard.model.request import Hold, JobRequest
+from batchyard.model.request import Alteration, Hold, JobRequest, Program
 from batchyard.model.settings import Settings
 from batchyard.model.text import printable, to_text
 from batchyard.model.views import (
@@ -34,6 +34,7 @@ from batchyard.model.views import (
     QueueView,
     Status,
 )
+from batchyard.server import credentials
 from batchyard.server.agents import Agents
 from batchyard.server.core import Core
 from batchyard.server.permissions import Action, Principal, action_on
@@ -61,6 +62,7 @@ class Service:
         self.principal = principal
         self._key = key
         self._actions = 0
+        self._credential = ""
 
     @property
     def server_name(self) -> str:
@@ -96,14 +98,18 @@ class Service:
                 raise RefusalError("the settings changed meanwhile; try again", Code.UNAVAILABLE)
             core.reconfigure(stored=draft.stored)
 
+    def credential_service(self) -> str:
+        return credentials.service_name(self.settings)
+
+    async def present_credential(self, token: bytes) -> None:
+        await credentials.verify(self.core, self.principal.owner, token)
+        self._credential = "krb5"
+
     async def census(self) -> dict[str, Census]:
         return summaries.census(self.core.engine)
 
     async def submit(self, request: JobRequest) -> int:
-        try:
-            msgpack.encode(request)  # What cannot be stored must not reach the engine.
-        except (UnicodeError, OverflowError) as error:
-            raise RefusalError(f"the request cannot be stored: {error}") from None
+        _check_storable(request)
         return self.submit_all([request], self._key)[0]
 
     def submit_commands(
@@ -130,7 +136,7 @@ class Service:
         steps = (step for request in requests for step in request.steps)
         past = core.past_for(step.dependency for step in steps if step.dependency)
         ids = core.submissions[key, owner.uid] = core.engine.submit(
-            requests, owner, past, time.time()
+            requests, owner, past, time.time(), self._credential
         )
         core.request_turn()
         return ids
@@ -138,7 +144,7 @@ class Service:
     async def foresee(self, request: JobRequest) -> Explanation:
         past = self.core.past_for(step.dependency for step in request.steps if step.dependency)
         engine, now = self.core.engine, time.time()
-        (job,) = engine.prepare([request], self.principal.owner, past, now)
+        (job,) = engine.prepare([request], self.principal.owner, past, now, self._credential)
         return Explainer(engine, now).foresee(job, past)
 
     async def jobs(self, query: Query) -> AsyncIterator[list[Job]]:
@@ -212,8 +218,49 @@ class Service:
 
     async def cancel(self, reference: Reference) -> None:
         job = await self._target(Action.CANCEL, reference)
-        message = f"cancelled by {self.principal.owner.user}"
-        self.core.engine.cancel(job, reference.members, message, time.time())
+        user = self.principal.owner.user
+        self.core.engine.cancel(job, reference.members, f"cancelled by {user}", time.time(), user)
+
+    async def alter(self, reference: Reference, alteration: Alteration) -> None:
+        _check_storable(alteration)
+        dependency = alteration.dependency
+        past = self.core.past_for([dependency] if dependency is not UNSET and dependency else [])
+        if alteration.program is not UNSET:
+            self.core.synced_history()  # Before the job is found, since a turn can start or end it.
+        job = await self._target(Action.ALTER, reference)
+        if alteration.program is not UNSET:
+            program = self._altered_program(job, reference, alteration.program)
+            alteration = replace(alteration, program=program)
+        user, forced = self.principal.owner.user, self.is_operator
+        self.core.engine.alter(job, reference.members, alteration, past, time.time(), user, forced)
+
+    async def move(self, reference: Reference, queue: str) -> None:
+        job = await self._whole_target(reference)
+        credential = self._credential if job.owner.uid == self.principal.owner.uid else ""
+        self.core.engine.move(job, queue, time.time(), self.is_manager, credential)
+
+    async def swap(self, one: Reference, other: Reference) -> None:
+        await self._whole_target(one)
+        second = await self._whole_target(other)
+        if (first := self.core.engine.jobs.get(one.job)) is None:  # Others may have had a turn.
+            raise RefusalError(f"job {one} has already ended", Code.JOB_ENDED)
+        self.core.engine.swap(first, second, time.time())
+
+    async def rerun(self, reference: Reference) -> None:
+        job = await self._target(Action.STEER, reference)
+        self.core.engine.rerun(job, reference.members, self.principal.owner.user, time.time())
+
+    async def suspend(self, reference: Reference) -> None:
+        job = await self._target(Action.STEER, reference)
+        self.core.engine.suspend(job, reference.members, self.principal.owner.user, time.time())
+
+    async def resume(self, reference: Reference) -> None:
+        job = await self._target(Action.STEER, reference)
+        self.core.engine.resume(job, reference.members, time.time())
+
+    async def run_now(self, reference: Reference, nodes: tuple[str, ...] = ()) -> None:
+        job = await self._target(Action.STEER, reference)
+        self.core.engine.run_now(job, reference.members, nodes, time.time())
 
     async def signal(self, reference: Reference, number: int, script_only: bool) -> None:
         job = await self._target(Action.SIGNAL, reference)
@@ -281,6 +328,26 @@ class Service:
         self.core.request_turn()
         return job
 
+    async def _whole_target(self, reference: Reference) -> Job:
+        job = await self._target(Action.ALTER, reference)
+        if reference.members:
+            raise RefusalError("only a whole job can be moved", Code.WRONG_STATE)
+        return job
+
+    def _altered_program(self, job: Job, reference: Reference, wanted: Program) -> Program:
+        """Where a job reads and writes is as good as its code, so an operator cannot change it."""
+        members = arrays.narrowed(job, reference.members) if reference.members else job.members
+        if len(members) > 1 and not job.array:
+            raise RefusalError("name the one step whose program is to change")
+        ((old, _),) = self.core.store.steps(job.id, 0 if job.array else members[0].index)
+        program = replace(wanted, arguments=old.arguments, variables=old.variables)
+        if replace(program, attributes=old.attributes, notes=old.notes) != old:
+            self.principal.require(Action.REWRITE, self.settings, job)
+            if not any(member.state in WAITING for member in members):
+                cause = f"job {reference} has started, so its files cannot change"
+                raise RefusalError(cause, Code.JOB_RUNNING)
+        return program
+
     def _may(self, action: Action, job: Job) -> bool:
         return self.principal.may(action, self.core.engine.settings, job)
 
@@ -296,6 +363,14 @@ class Service:
             ended = {job.id: job for job in store.jobs(id for id in ids if id not in live)}
             return [job for id in ids if (job := live.get(id) or ended.get(id))]
         return [live[id] for id in ids if id in live]
+
+
+def _check_storable(request: JobRequest | Alteration) -> None:
+    """What cannot be stored must not reach the engine."""
+    try:
+        msgpack.encode(request)
+    except (UnicodeError, OverflowError) as error:
+        raise RefusalError(f"the request cannot be stored: {error}") from None
 
 
 def _unfinished(job: Job, reference: Reference) -> bool:

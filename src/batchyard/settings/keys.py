@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, get_args
 
 from batchyard.model import caps
+from batchyard.model.addresses import check_address
 from batchyard.model.errors import Code, RefusalError, suggestion
 from batchyard.model.quantities import parse_duration, parse_size
 from batchyard.model.request import Amount
@@ -63,6 +64,11 @@ def _address(value: object) -> str:
     if not (match and 0 < int(match[1]) < 2**16):
         raise RefusalError('expected "host:port"')
     return match[0]
+
+
+def _sender(value: object) -> str:
+    check_address(address := _text(value))
+    return address
 
 
 def _amount(value: object) -> Amount:
@@ -180,7 +186,7 @@ SCHEMA: dict[str, Any] = {
         "accounting": _flag,
         **_RULES,
     },
-    "mail": {"smtp": _address, "from": _text},
+    "mail": {"smtp": _address, "from": _sender},
     "checkpoint": {
         "signal": _signal,
         "grace": _duration,

@@ -46,6 +46,8 @@ class Store:
                 "UPDATE jobs SET tallies = ?, ended = ?, started = ? WHERE id = ?",
                 [(*rows.job_progress(job), job.id) for job in changes.jobs.values()],
             )
+            if changes.altered:
+                self._update_altered(changes)
             if ended := [job.id for job in changes.jobs.values() if job.ended is not None]:
                 self._drop_environments(ended)
             self._many(
@@ -219,6 +221,16 @@ class Store:
             updates.append(rows.member_row(member, shelf))
         self._many("DELETE FROM members WHERE job = ? AND shelf = 0 AND number = ?", moved)
         self._many("INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?)", updates)
+
+    def _update_altered(self, changes: Changes) -> None:
+        self._many(
+            "UPDATE jobs SET name = ?, demand = ? WHERE id = ?",
+            [(job.name, rows.encode(job.demand), job.id) for job in changes.altered.values()],
+        )
+        self._many(
+            "UPDATE steps SET program = ? WHERE job = ? AND number = ?",
+            [(rows.encode(program), *step) for step, program in changes.programs.items()],
+        )
 
     def _drop_environments(self, jobs: list[int]) -> None:
         """They hold secrets, and these jobs cannot run again."""

@@ -1,0 +1,171 @@
+"""Fills in what a demand leaves unsaid, from its queue and then from the server."""
+
+from math import ceil
+
+from msgspec.structs import replace
+
+from batchyard.model import resources
+from batchyard.model.errors import Code, RefusalError, suggestion
+from batchyard.model.expressions import AllOf, AnyOf, Expression, NodeIs
+from batchyard.model.request import Amount, Chunk, Demand, Shape, Spread
+from batchyard.model.settings import QueueSettings, Settings
+
+Amounts = dict[str, Amount]
+# Every job has these, so a maximum never stands in for them.
+_ALWAYS_ASKED = ("cpus", "tasks", "chunks", "nodes")
+
+
+class Defaults:
+    def __init__(self, settings: Settings, tokens: set[str]) -> None:
+        """`tokens` are the limits that jobs ask for by name."""
+        self._settings = settings
+        self._tokens = tokens
+        declared = settings.resources
+        on_nodes = {
+            name for node in settings.nodes.values() for name in (*node.resources, *node.attributes)
+        }
+        self._of_chunks = {*resources.OF_CHUNKS, *(on_nodes - declared.keys())}
+        self._of_chunks.update(name for name, each in declared.items() if each.on_nodes)
+        self._known = {*resources.BUILT_IN, *declared, *on_nodes, *tokens}
+
+    def complete(self, asked: Demand, queue: QueueSettings) -> Demand:
+        """In this order: the queue's default, the server's, the queue's maximum, the server's."""
+        server = self._settings
+        time_limit = asked.time_limit or (
+            queue.default_time or server.default_time or queue.max_time or server.max_time
+        )
+        maxima = server.max_resources | queue.max_resources
+        defaults = {name: most for name, most in maxima.items() if name not in _ALWAYS_ASKED}
+        defaults |= server.default_resources | queue.default_resources
+        own = self._own_figures(asked, queue)
+        figures = {name: each for name, each in defaults.items() if not _says(asked, name)} | own
+
+        shape = _with_count(asked.shape, figures)
+        shape = self._with_chunks(shape, figures, own, server.default_chunk | queue.default_chunk)
+
+        demand = replace(asked, shape=shape, time_limit=time_limit, resources=())
+        # What the chunks add up to stands in place of a figure for the whole job.
+        left = {name: each for name, each in figures.items() if not _has(demand, name)}
+        demand = self._with_tokens(replace(demand, resources=tuple(sorted(left.items()))))
+        return asked if demand == asked else replace(demand, original=asked)
+
+    def _own_figures(self, asked: Demand, queue: QueueSettings) -> Amounts:
+        for name, amount in asked.resources:
+            if name not in self._known and queue.type != "route":
+                cause = f"there is no resource {name[:80]}{suggestion(name, self._known)}"
+                raise RefusalError(cause, Code.UNKNOWN_RESOURCE)
+            declared = self._settings.resources.get(name)
+            kind = resources.BUILT_IN.get(name) or (declared.type if declared else None)
+            is_number = kind not in (None, "flag", "text", "words") or name in self._tokens
+            if is_number and type(amount) not in ((int, float) if kind == "float" else (int,)):
+                raise RefusalError(f"{name} takes a whole number, not {str(amount)[:80]!r}")
+        return dict(asked.resources)
+
+    def _with_chunks(self, shape: Shape, figures: Amounts, own: Amounts, each: Amounts) -> Shape:
+        """`each` is the default for one chunk."""
+        shares: Amounts = {}
+        for name in () if shape.explicit else sorted(figures.keys() & self._of_chunks):
+            amount = figures[name]
+            if not isinstance(amount, bool | str):
+                amount = -(-ceil(amount) // shape.chunk_count)
+            shares[name] = amount
+        amounts = each | shares
+        memory, per_process = int(amounts.pop("memory", 0)), int(figures.get("process_memory", 0))
+        chunks = []
+        for asked in shape.chunks:
+            chunk = _with_requirement(_filled(asked, amounts))
+            if not (chunk.memory or shape.memory_per_node):
+                # A process is a task where the chunks are spelt out, and otherwise a CPU.
+                of_processes = per_process * (chunk.tasks if shape.explicit else chunk.cpus)
+                is_asked = "process_memory" in own and "memory" not in own
+                chunk = replace(chunk, memory=of_processes if is_asked else memory or of_processes)
+            chunks.append(chunk)
+        return replace(shape, chunks=tuple(chunks))
+
+    def _with_tokens(self, demand: Demand) -> Demand:
+        """A resource that is the name of a limit on tokens is asked of that limit, not of nodes."""
+        pools, shape, tokens = self._tokens, demand.shape, dict(demand.tokens)
+        for name in tokens.keys() - pools:
+            raise RefusalError(f"there is no limit {name[:80]}{suggestion(name, pools)}")
+        figures = dict(demand.resources)
+        for name in pools.intersection(resources.named_in(demand)):
+            tokens[name] = tokens.get(name, 0) + shape.total(name) + int(figures.pop(name, 0))
+        if not tokens:
+            return demand
+
+        def of_nodes(pairs: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
+            return tuple(pair for pair in pairs if pair[0] not in pools)
+
+        chunks = tuple(replace(each, resources=of_nodes(each.resources)) for each in shape.chunks)
+        shape = replace(shape, chunks=chunks, resources_per_node=of_nodes(shape.resources_per_node))
+        return replace(
+            demand,
+            shape=shape,
+            tokens=tuple(sorted(tokens.items())),
+            resources=tuple(figures.items()),
+        )
+
+
+def _says(demand: Demand, name: str) -> bool:
+    """Whether the user gave a figure for it anywhere."""
+    if name in _ALWAYS_ASKED:
+        word = "chunks" if name == "nodes" else name
+        return any(word not in chunk.unsaid for chunk in demand.shape.chunks)
+    return _has(demand, name)
+
+
+def _has(demand: Demand, name: str) -> bool:
+    shape = demand.shape
+    if name == "memory" or name in _ALWAYS_ASKED:
+        return name != "memory" or shape.memory > 0
+    listed = [*shape.resources_per_node, *demand.tokens]
+    return name in dict(listed) or any(_lists(chunk, name) for chunk in shape.chunks)
+
+
+def _lists(chunk: Chunk, name: str) -> bool:
+    return name in dict(chunk.resources) or name in dict(chunk.attributes)
+
+
+def _with_count(shape: Shape, figures: Amounts) -> Shape:
+    count = figures.get("nodes") or figures.get("chunks")
+    if not count or shape.explicit or len(shape.chunks) > 1:
+        return shape
+    spread = Spread.SCATTER if "nodes" in figures or int(count) > 1 else shape.spread
+    return replace(shape, chunks=(replace(shape.chunks[0], count=int(count)),), spread=spread)
+
+
+def _filled(chunk: Chunk, amounts: Amounts) -> Chunk:
+    for name, amount in amounts.items():
+        if name in ("cpus", "tasks"):
+            if name in chunk.unsaid:
+                unsaid = tuple(each for each in chunk.unsaid if each != name)
+                chunk = replace(chunk, unsaid=unsaid, **{name: amount})
+        elif _lists(chunk, name):
+            continue
+        elif isinstance(amount, bool | str):
+            value = str(amount).lower() if isinstance(amount, bool) else amount
+            chunk = replace(chunk, attributes=(*chunk.attributes, (name, value)))
+        else:
+            pairs = sorted([*chunk.resources, (name, ceil(amount))])
+            chunk = replace(chunk, resources=tuple(pairs))
+    return chunk
+
+
+def _with_requirement(chunk: Chunk) -> Chunk:
+    """The scheduler reads only the requirement."""
+    terms = [_asking_for(name, value) for name, value in chunk.attributes]
+    if not terms:
+        return chunk
+    terms += [chunk.requirement] if chunk.requirement else []
+    return replace(chunk, requirement=AllOf(tuple(terms)) if len(terms) > 1 else terms[0])
+
+
+def _asking_for(name: str, value: str) -> Expression:
+    if value.lower() == "false":
+        return AllOf((NodeIs("feature", "!=", name), NodeIs("feature", "!=", f"{name}=true")))
+    others = {
+        "host": [NodeIs("name", "==", value)],
+        "arch": [NodeIs("arch", "==", value), NodeIs("system", "==", value)],
+    }
+    feature = NodeIs("feature", "==", name if value.lower() == "true" else value)
+    return AnyOf((NodeIs("feature", "==", f"{name}={value}"), *others.get(name, [feature])))
