@@ -56,16 +56,24 @@ class Accounting:
         self._timer = self._loop.call_later(0.001, self._write_some) if self._events else None
 
     def _spell_some(self) -> None:
-        from batchyard.dialects.pbs.accounting import records
-
         # More in a turn if it falls behind, so that what waits here stays bounded.
         count = max(_EVENTS_PER_TURN, len(self._events) // 8)
         events = self._events[:count]
         del self._events[:count]
+        self._spell(events)
+
+    def _spell(self, events: list[JobEvent]) -> None:
+        from batchyard.dialects.pbs.accounting import records
+
         try:
             days = records(events, self._core.engine.settings)
         except Exception:
-            log.exception("cannot make the accounting records of %d events", len(events))
+            if len(events) == 1:
+                self._lost += 1
+                log.exception("cannot make an accounting record of job %d", events[0].job.id)
+            else:  # One odd job must not cost the others their records.
+                for event in events:
+                    self._spell([event])
             return
         for day, lines in days.items():
             if sum(map(len, self._unwritten.values())) > _MOST_UNWRITTEN_BYTES:

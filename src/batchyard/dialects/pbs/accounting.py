@@ -10,7 +10,7 @@ from functools import lru_cache
 from batchyard.dialects.pbs import placement
 from batchyard.dialects.pbs.dependencies import describe_dependency
 from batchyard.dialects.pbs.entries import exit_status
-from batchyard.dialects.pbs.job_attributes import _resource_list as resource_list
+from batchyard.dialects.pbs.resource_list import resource_list
 from batchyard.dialects.pbs.values import format_time
 from batchyard.model import indices
 from batchyard.model.events import Happened, JobEvent
@@ -62,7 +62,7 @@ class _Writer:
         self.second, self.stamp, self.write = -1, "", list[str]().append
         self._settings = settings
         self._server = _word(settings.name)
-        self._last_array = ""
+        self._resource_lists: dict[Demand, str] = {}
 
     def queued(self, event: JobEvent) -> None:
         job, member, now = event.job, event.member, self.second
@@ -79,16 +79,11 @@ class _Writer:
         if job.array:
             extra += f"array_indices={indices.describe(job.array.indices)} "
         name = f"{job.id}[].{self._server}" if job.array else self._id(job, member)
-        line = (
+        self.write(
             f"{self.stamp};Q;{name};{_identity(job.owner, job.name, member.name, event.demand)}"
             f"ctime={int(job.submitted)} qtime={now} etime={0 if waits else now} "
-            f"{extra}{_requested(event.demand)}\n"
+            f"{extra}{self._requested(event.demand)}\n"
         )
-        if job.array:  # It moves as a whole, however many records its indices are in.
-            if line == self._last_array:
-                return
-            self._last_array = line
-        self.write(line)
 
     def started(self, event: JobEvent) -> None:
         job, run = event.job, event.run
@@ -121,7 +116,7 @@ class _Writer:
         fields = self._requestor(event)
         if event.kind is Happened.ALTERED:
             identity = _identity(event.job.owner, event.job.name, event.member.name, event.demand)
-            fields += f" {identity}{_requested(event.demand)}"
+            fields += f" {identity}{self._requested(event.demand)}"
         if event.kind in _LETTERS:
             self._brief(_LETTERS[event.kind], event, fields)
 
@@ -149,7 +144,7 @@ class _Writer:
             f"{self.stamp};{letter};{self._id(job, member)};"
             f"{_identity(job.owner, job.name, member.name, demand)}"
             f"{_times(job, member, run.started)}"
-            f"{_hosts(demand.shape, run.shares)}{_requested(demand)}"
+            f"{_hosts(demand.shape, run.shares)}{self._requested(demand)}"
         )
 
     def _parent(self, letter: str, event: JobEvent) -> str:
@@ -159,8 +154,16 @@ class _Writer:
             f"{self.stamp};{letter};{job.id}[].{self._server};"
             f"{_identity(job.owner, job.name, '', event.demand)}"
             f"{_times(job, event.member, job.started or event.time)}"
-            f"array_indices={indices.describe(job.array.indices)} {_requested(event.demand)}"
+            f"array_indices={indices.describe(job.array.indices)} {self._requested(event.demand)}"
         )
+
+    def _requested(self, demand: Demand) -> str:
+        if (text := self._resource_lists.get(demand)) is None:
+            text = self._resource_lists[demand] = "".join(
+                f"Resource_List.{_escape(name)}={_word(str(amount))} "
+                for name, amount in resource_list(demand, {}, self._settings).items()
+            )
+        return text
 
     def _id(self, job: Job, member: Member) -> str:
         if job.array is None and len(job.members) == 1:
@@ -190,12 +193,6 @@ def _identity(owner: Owner, job: str, step: str, demand: Demand) -> str:
         f"project={_text(demand.project or _DEFAULT_PROJECT)} "
         f"jobname={_text(f'{job}.{step}' if step else job)} queue={_text(demand.queue)} "
     )
-
-
-@lru_cache(_REMEMBERED)
-def _requested(demand: Demand) -> str:
-    listed = resource_list(demand, {}).items()
-    return "".join(f"Resource_List.{_escape(name)}={_word(str(each))} " for name, each in listed)
 
 
 @lru_cache(_REMEMBERED)
