@@ -124,7 +124,7 @@ def test_refusals_have_pbs_words_and_make_no_job(pbs):
         (["-l", "waltime=1"], 187, "Unknown resource Resource_List.waltime", "walltime?"),
         (["-J", "5"], 2, "illegal -J value", "range"),
         (["-J", "1-9999999"], 3, "Array job exceeds server or queue size limit", "9,999,999"),
-        (["-I"], 2, "-I is not supported", "interactive"),
+        (["-X"], 2, "-X is not supported", "X displays"),
         (["-Z"], 2, "invalid option -- 'Z'", "usage: qsub"),
         (["-q", "@far"], 1, "cannot connect to server far", pbs.server),
         (["gone.sh"], 1, "script file gone.sh: No such file or directory", ""),

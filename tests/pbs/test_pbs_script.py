@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from batchyard.dialects.pbs.errors import wording_of
 from batchyard.dialects.pbs.long_form import wrap
@@ -14,7 +15,17 @@ from batchyard.dialects.pbs.values import format_size, format_time, parse_size, 
 from batchyard.model import indices, templates
 from batchyard.model.errors import Code, RefusalError
 from batchyard.model.expressions import describe
-from batchyard.model.request import Chunk, JobRequest, ProcessLimit, Spread
+from batchyard.model.request import (
+    Checkpoint,
+    Chunk,
+    JobRequest,
+    Mail,
+    MailOn,
+    ProcessLimit,
+    Spread,
+    Transfer,
+)
+from batchyard.model.resources import process_limits
 from batchyard.model.text import unpack_environment
 
 GB = 2**30
@@ -32,14 +43,14 @@ quick = settings(derandomize=True, max_examples=300, deadline=None, database=Non
         ("nodes=2:ppn=4,mem=2gb", [Chunk(2, 4, GB, 4)], Spread.SCATTER),
         ("nodes=1:ppn=2:cpp=3", [Chunk(1, 6, 0, 2)], Spread.SCATTER),
         ("nodes=1:ppn=2:gpus=1:shared", [Chunk(1, 2, 0, 2, (("gpu", 1),))], Spread.SCATTER),
-        ("nodes=1:ppn=4,pmem=1gb", [Chunk(1, 4, 4 * GB, 4)], Spread.SCATTER),
         ("nodes=2,ncpus=8", [Chunk(2, 4)], Spread.SCATTER),
-        ("procs=6,pmem=1gb", [Chunk(6, 1, GB)], Spread.FREE),
+        ("procs=6", [Chunk(6)], Spread.FREE),
     ],
 )
 def test_resources_become_chunks(translate, resources, chunks, spread):
     shape = translate(f"-l {resources}").steps[0].demand.shape
-    assert (list(shape.chunks), shape.spread, shape.exclusive) == (chunks, spread, False)
+    said = [replace(chunk, unsaid=()) for chunk in shape.chunks]
+    assert (said, shape.spread, shape.exclusive) == (chunks, spread, False)
 
 
 @pytest.mark.parametrize(
@@ -51,26 +62,79 @@ def test_ways_to_take_whole_nodes(translate, directive):
 
 
 @pytest.mark.parametrize(
-    ("resources", "requirement"),
+    ("resources", "unsaid", "explicit"),
     [
-        ("select=1:model=san:big=True", "feature == san and feature == big"),
-        ("select=1:big=false", "feature != big"),
-        ("host=n1", "name == n1"),
-        ("nodes=n1:ppn=2:fast", "(name == n1 or feature == n1) and feature == fast"),
+        ("walltime=60", ("chunks", "cpus", "tasks"), False),
+        ("ncpus=1", ("chunks", "tasks"), False),
+        ("select=2", ("cpus", "tasks"), True),
+        ("select=mpiprocs=2", ("chunks", "cpus"), True),
+        ("nodes=2:ppn=2", (), False),
     ],
 )
-def test_words_become_requirements(translate, resources, requirement):
+def test_what_is_left_out_is_marked(translate, resources, unsaid, explicit):
+    shape = translate(f"-l {resources}").steps[0].demand.shape
+    assert (shape.chunks[0].unsaid, shape.explicit) == (unsaid, explicit)
+
+
+@pytest.mark.parametrize(
+    ("resources", "attributes", "requirement"),
+    [
+        ("select=1:model=san:big=True", {"model": "san", "big": "true"}, None),
+        ("select=1:big=false", {"big": "false"}, None),
+        ("vnode=n1", {"host": "n1"}, None),
+        ("nodes=n1:ppn=2:fast", {"fast": "true"}, "name == n1 or feature == n1"),
+    ],
+)
+def test_words_describe_the_node(translate, resources, attributes, requirement):
     (chunk,) = translate(f"-l {resources}").steps[0].demand.shape.chunks
-    assert describe(chunk.requirement) == requirement
+    assert dict(chunk.attributes) == attributes
+    assert (chunk.requirement and describe(chunk.requirement)) == requirement
 
 
 def test_process_limits(translate):
-    limits = translate("-l cput=1:00:00,pcput=60,pvmem=1gb,file=2kb").steps[0].program.limits
-    assert set(limits) == {
+    (step,) = translate("-l cput=1:00:00,pcput=60,pvmem=1gb,file=2kb").steps
+    assert set(process_limits(step.program, step.demand)) == {
         ProcessLimit("CPU", 60, 60),
         ProcessLimit("AS", GB, GB),
         ProcessLimit("FSIZE", 2048, 2048),
     }
+
+
+@pytest.mark.parametrize(
+    ("directive", "mail"),
+    [
+        ("-N x", Mail(MailOn.ABORT)),
+        ("-m n", Mail(MailOn.NEVER)),
+        ("-m be -M a@b.org,c", Mail(MailOn.START | MailOn.END, ("a@b.org", "c"))),
+        ("-m fj -J 1-2", Mail(MailOn.FAILURE | MailOn.EACH_MEMBER)),
+    ],
+)
+def test_mail(translate, directive, mail):
+    assert translate(directive).steps[0].mail == mail
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        ("n", None),
+        ("s", Checkpoint()),
+        ("w", Checkpoint(0)),
+        ("c=5", Checkpoint(300, cpu_time=True)),
+        ("enabled,periodic,interval=2,depth=3", Checkpoint(120)),
+    ],
+)
+def test_checkpoints(translate, text, rule):
+    assert translate(f"-c {text}").steps[0].checkpoint == rule
+
+
+def test_staged_files(translate):
+    directive = "-J 1-2 -W stagein=in@login:data/^array_index^,b@store:/b,stageout=o@localhost:/o"
+    program = translate(directive).steps[0].program
+    assert program.stage_in == (
+        Transfer(b"in", b"/home/ann/data/\0index\0"),
+        Transfer(b"b", b"/b", "store"),
+    )
+    assert program.stage_out == (Transfer(b"o", b"/o"),)
 
 
 @pytest.mark.parametrize(
@@ -102,9 +166,15 @@ def test_process_limits(translate):
         ("-W depend=afterok:1,2", 2, "not a dependency type"),
         ("-W depend=before:1", 2, "not supported"),
         ("-W depnd=afterok:1", 154, "did you mean depend?"),
-        ("-W stagein=a@b:c", 2, "not supported"),
+        ("-W stagein=a@-oProxyCommand:c", 2, "path@host:path"),
+        ("-W sandbox=own", 2, "HOME or PRIVATE"),
+        ("-m aj", 2, "subjobs"),
+        ("-M -oQ/tmp", 2, "not a mail address"),
+        ("-c w=0", 2, "less than 1"),
+        ("-c periodc", 2, "did you mean periodic?"),
+        ("-R x", 2, "o, e or oe"),
         ("-r maybe", 2, "y or n"),
-        ("-I", 2, "not supported"),
+        ("-X", 2, "not supported"),
         ("-u bob", 175, "who submits it"),
         ("-v list=a,b", 1, "inner quotes"),
         ("-a 02301200", 2, "no such date"),
@@ -232,17 +302,17 @@ def test_start_times(translate, text, moment):
 
 
 def test_what_has_no_effect_is_noted_with_its_line(translate):
-    program = translate("-m n -r n", "-m abe", "-l jobfs=1gb").steps[0].program
+    program = translate("-m n -r n", "-b 5", "-l jobfs=1gb").steps[0].program
     assert sorted(program.notes) == [
-        "job.sh:2: -m abe: no mail is sent",
+        "job.sh:2: -b 5: has no effect here",
         "job.sh:3: -l jobfs=1gb: has no effect here",
     ]
 
 
-_OPTIONS = [f"-{letter} " for letter in "NqlloejkJtWWvSFdwaAPCmMprcu"]
+_OPTIONS = [f"-{letter} " for letter in "NqlloejkJtWWvSFdwaAPCmMprcuR"]
 _PIECES = (
     "select= nodes= procs= place= walltime= mem= pmem= ncpus= ppn= gpus= cput= host= feature= wd "
-    "ompthreads= vmem= depend= afterok umask= block= max_run_subjobs= 0 1 12 1200 99999999999 gb "
+    "ompthreads= vmem= depend= afterok umask= block= stagein= sandbox= group= w= max_run_subjobs= 0 1 12 1200 99999999999 gb "
     ": : , + = - % # [ ] . $ ~ / @ ' \" \\ x true excl \udcff \x1b \u00b2 \u0661"
 )
 

@@ -176,7 +176,9 @@ def test_nice_licenses_and_requeue():
 
 
 def test_options_without_effect_are_noted():
-    program = step("--mail-type=END,FAIL --signal B:USR2@30 --no-kill --contiguous -q high").program
+    program = step(
+        "--mail-type=END,TIME_LIMIT_90 --signal B:USR2@30 --no-kill --contiguous -q high"
+    ).program
     assert len(program.notes) == 5
     assert program.notes[0].startswith("job.sh:2: --mail-type")
     assert program.attributes["qos"] == "high"

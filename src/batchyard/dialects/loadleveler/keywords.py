@@ -68,7 +68,6 @@ _TEXT = _plain(str)
 _NAME = _plain(values.parse_name)
 _COUNT = _plain(parse_count)
 _YES_OR_NO = _choice("yes", "no")
-_NO_MAIL = "no mail is sent"
 _NOT_ENFORCED = "this limit is not enforced"
 _HARDWARE = "it tunes IBM hardware or software that is not here"
 _BLUE_GENE = "there is no Blue Gene here"
@@ -104,8 +103,8 @@ KEYWORDS: dict[str, Keyword] = {
     "task_geometry": Keyword(_plain(tasks.parse_geometry)),
     "node_usage": Keyword(_choice("shared", "not_shared", "slice_not_shared")),
     **_each("resources node_resources", Keyword(_plain(tasks.parse_resources))),
-    "notification": Keyword(_choice("always", "error", "start", "never", "complete"), _NO_MAIL),
-    "notify_user": Keyword(_TEXT, _NO_MAIL),
+    "notification": Keyword(_choice("always", "error", "start", "never", "complete")),
+    "notify_user": Keyword(_TEXT),
     "preferences": Keyword(parse_requirement, "any node that meets the requirements is used"),
     "restart_from_ckpt": Keyword(_YES_OR_NO, "there are no checkpoints"),
     "group": Keyword(_NAME, "there are no LoadLeveler groups"),

@@ -2,6 +2,7 @@
 
 import posixpath
 
+from batchyard.dialects import tickets
 from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.loadleveler.command_line import CommandLine
 from batchyard.dialects.loadleveler.program import command_of
@@ -30,7 +31,7 @@ async def llsubmit(caller: Caller, api: Api) -> int:
         path = "stdin" if operands[0] == "-" else operands[0]
         file = read_command_file(read_script(path, await _read(caller, operands[0])), caller.origin)
         await _check(caller, file, path)
-        job = await _submit(api, file, path)
+        job = await _submit(caller, api, file, path)
     except RefusalError as error:
         _COMMAND_LINE.complain(caller, error.message)
         _COMMAND_LINE.complain(caller, "This job has not been submitted to LoadLeveler.")
@@ -72,9 +73,9 @@ async def _check(caller: Caller, file: CommandFile, path: str) -> None:
             raise RefusalError(cause).at(path, line) from None
 
 
-async def _submit(api: Api, file: CommandFile, path: str) -> int:
+async def _submit(caller: Caller, api: Api, file: CommandFile, path: str) -> int:
     try:
-        return await api.submit(file.request)
+        return await tickets.submit(caller, api, file.request)
     except RefusalError as error:
         line = None
         if error.code is Code.UNKNOWN_QUEUE:

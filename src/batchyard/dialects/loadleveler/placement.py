@@ -72,6 +72,7 @@ def shape_of(step: StepSettings, layout: Layout, notes: list[str]) -> Shape:
             memory=tasks * task.memory,
             tasks=tasks,
             resources=tuple((name, tasks * amount) for name, amount in task.others),
+            unsaid=() if node.cpus or task.cpus or layout != Layout() else ("cpus",),
         )
         for count, tasks in layout.pieces
     )

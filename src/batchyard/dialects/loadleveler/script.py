@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from batchyard.dialects.addresses import parse_addresses
 from batchyard.dialects.loadleveler.context import Context
 from batchyard.dialects.loadleveler.directives import LineError
 from batchyard.dialects.loadleveler.environment import Environment, Environments
@@ -15,10 +16,17 @@ from batchyard.dialects.origin import Origin
 from batchyard.dialects.scripts import Script
 from batchyard.model import caps
 from batchyard.model.errors import RefusalError
-from batchyard.model.request import Demand, Hold, JobRequest, ProcessLimit, Step
+from batchyard.model.request import Demand, Hold, JobRequest, Mail, MailOn, ProcessLimit, Step
 from batchyard.model.text import printable, to_bytes
 
 _HOLDS = {"user": Hold.USER, "system": Hold.SYSTEM, "usersys": Hold.USER | Hold.SYSTEM}
+_NOTIFICATIONS = {
+    "always": MailOn.START | MailOn.END | MailOn.FAILURE | MailOn.REQUEUE,
+    "error": MailOn.FAILURE,
+    "start": MailOn.START,
+    "never": MailOn.NEVER,
+    "complete": MailOn.END,
+}
 _RECORDED = ("job_type", "group", "notification")
 
 
@@ -75,6 +83,7 @@ class _Translation:
         notes = _idle_notes(step) + notes
         layout = layout_of(step, notes)
         shape = shape_of(step, layout, notes)
+        mail = _mail(step, variables, notes)
         wall_clock: ProcessLimit = step.get("wall_clock_limit", ProcessLimit(""))
         if wall_clock.soft not in (None, wall_clock.hard):
             text = "the soft wall_clock_limit has no effect: no signal is sent"
@@ -108,6 +117,7 @@ class _Translation:
             step.get("startdate"),
             step.get("dependency"),
             rerun={"yes": True, "no": False}.get(step.get("restart")),
+            mail=mail,
         )
 
     def _attributes(
@@ -121,6 +131,19 @@ class _Translation:
             groups = (f"({','.join(map(str, group))})" for group in layout.geometry)
             attributes["task_geometry"] = f"{{{''.join(groups)}}}"
         return attributes
+
+
+def _mail(step: StepSettings, variables: Substitution, notes: list[str]) -> Mail | None:
+    events = _NOTIFICATIONS[step.get("notification", "complete")]
+    if not events or "notify_user" not in step.settings:
+        return Mail(events) if events else None
+    try:
+        return Mail(events, parse_addresses(variables.value("notify_user")))
+    except RefusalError as error:
+        # LoadLeveler does not check it, and templates with a placeholder here must still run.
+        text = f"notify_user: {printable(error.message)}, so no mail is sent"
+        notes.append(step.note("notify_user", text))
+        return None
 
 
 def _idle_notes(step: StepSettings) -> list[str]:

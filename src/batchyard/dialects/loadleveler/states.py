@@ -20,11 +20,13 @@ _WAITING_FOR = {
     Reason.DEPENDENCY: _NOT_QUEUED,
     Reason.DEPENDENCY_FAILED: _NOT_QUEUED,
     Reason.ARRAY_LIMIT: _NOT_QUEUED,
+    Reason.ROUTING: _NOT_QUEUED,
 }
+_OTHERS_HOLDS = (Hold.SYSTEM, Hold.OPERATOR, Hold.SYSTEM | Hold.OPERATOR)
 _HELD_BY = {
     Hold.USER: StepState("H", "User Hold", "held"),
-    Hold.SYSTEM: StepState("S", "System Hold", "held"),
-    Hold.USER | Hold.SYSTEM: StepState("HS", "User and System Hold", "held"),
+    **dict.fromkeys(_OTHERS_HOLDS, StepState("S", "System Hold", "held")),
+    **{hold | Hold.USER: StepState("HS", "User and System Hold", "held") for hold in _OTHERS_HOLDS},
 }
 _RUNNING = StepState("R", "Running", "running")
 _BEING_REMOVED = StepState("RP", "Remove Pending", "pending")

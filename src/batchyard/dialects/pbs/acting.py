@@ -6,6 +6,7 @@ from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.options import UsageError
 from batchyard.dialects.pbs import errors
 from batchyard.dialects.pbs.errors import PbsError
+from batchyard.dialects.pbs.limit_words import worded
 from batchyard.dialects.pbs.names import full_id, parse_id
 from batchyard.dialects.pbs.reporting import report, report_about
 from batchyard.model.errors import Code, RefusalError
@@ -47,11 +48,18 @@ async def _act(caller: Caller, api: Api, command: str, typed: str, action: Actio
                 refusal = PbsError(errors.SUBJOB_FINISHED)
             elif command in _WITHOUT_ID_WHEN_FINISHED:
                 return report(caller, command, PbsError(errors.JOB_FINISHED))
-        status = report_about(caller, command, refusal, full_id(reference, typed, api.server_name))
-        if error.code not in _PLAIN and error.message and errors.wording_of(error).text:
-            caller.write_error(f"{command}: {printable(error.message)}\n")
-        return status
+        name = full_id(reference, typed, api.server_name)
+        return report_failure(caller, api, command, refusal, name)
     return 0
+
+
+def report_failure(caller: Caller, api: Api, command: str, error: RefusalError, name: str) -> int:
+    """PBS's line about the job, and then the cause."""
+    error = worded(error, api.settings)
+    status = report_about(caller, command, error, name)
+    if error.code not in _PLAIN and error.message and errors.wording_of(error).text:
+        caller.write_error(f"{command}: {printable(error.message)}\n")
+    return status
 
 
 async def _only_members_have_ended(api: Api, reference: Reference) -> bool:

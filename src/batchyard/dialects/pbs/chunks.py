@@ -7,10 +7,12 @@ from functools import cache
 from msgspec import Struct
 
 from batchyard.dialects.pbs import errors
+from batchyard.dialects.pbs.catalogue import Catalogue, Custom
 from batchyard.dialects.pbs.errors import PbsError
+from batchyard.dialects.pbs.resource_names import parse_amount
 from batchyard.dialects.pbs.values import BOOLEANS, is_size, parse_size
 from batchyard.model import caps
-from batchyard.model.errors import RefusalError
+from batchyard.model.errors import RefusalError, suggestion
 from batchyard.model.expressions import AllOf, AnyOf, Expression, NodeIs
 from batchyard.model.quantities import parse_count
 from batchyard.model.request import GPU, Chunk
@@ -18,6 +20,7 @@ from batchyard.model.request import GPU, Chunk
 CHUNK_LEVEL = ("ncpus", "mem", "ngpus", "mpiprocs", "ompthreads", "host", "vnode", "arch", "vmem")
 JOB_WIDE = ("walltime", "cput", "pcput", "pmem", "pvmem", "file", "nice", "place", "nodes")
 _GPU_MODES = frozenset({"default", "shared", "exclusive", "exclusive_process", "exclusive_thread"})
+_MAY_BE_UNSAID = ("chunks", "cpus", "tasks")
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,255}"
 
 
@@ -28,17 +31,23 @@ class Section(Struct):
     resources: dict[str, str]
     host_or_feature: str = ""
     """The word that may open a section of `nodes=`."""
+    counted: bool = True
+    """Whether the user gave the count."""
+    features: tuple[str, ...] = ()
+    """The bare words of `nodes=`."""
 
     def __str__(self) -> str:
         host = {"host": self.host_or_feature} if self.host_or_feature else {}
-        return ":".join([str(self.count), *map("=".join, (self.resources | host).items())])
+        resources = self.resources | dict.fromkeys(self.features, "True") | host
+        resources.setdefault("ncpus", "1")
+        return ":".join([str(self.count), *map("=".join, resources.items())])
 
 
 def parse_select(text: str) -> list[Section]:
     sections = []
     for fields in _split(text):
-        count = parse_count(fields.pop(0), 1) if "=" not in fields[0] else 1
-        section = Section(count, {})
+        counted = "=" not in fields[0]
+        section = Section(parse_count(fields.pop(0), 1) if counted else 1, {}, counted=counted)
         for field in fields:
             _add(section, field)
         sections.append(section)
@@ -57,8 +66,8 @@ def parse_nodes(text: str) -> list[Section]:
         for field in fields:
             if "=" in field:
                 _add(section, f"n{field}" if field.lower().startswith("gpus=") else field)
-            elif field.lower() not in _GPU_MODES:
-                section.resources[_word(field).lower()] = "True"
+        words = (_word(field).lower() for field in fields if "=" not in field)
+        section.features = tuple(word for word in dict.fromkeys(words) if word not in _GPU_MODES)
         resources = section.resources
         if "ppn" in resources or "cpp" in resources:
             processes = parse_count(resources.pop("ppn", "1"), 1)
@@ -70,12 +79,14 @@ def parse_nodes(text: str) -> list[Section]:
     return sections
 
 
-def build_chunk(section: Section) -> Chunk:
+def build_chunk(section: Section, catalogue: Catalogue) -> Chunk:
+    """What the section leaves out is marked so, for its queue to fill in."""
     numbers = {"ncpus": 1, "mpiprocs": 1, "mem": 0}
     counted: dict[str, int] = {}
-    terms: list[Expression] = []
+    attributes = [(feature, "true") for feature in section.features]
+    requirement = None
     if word := section.host_or_feature:
-        terms.append(AnyOf((NodeIs("name", "==", word), NodeIs("feature", "==", word))))
+        requirement = AnyOf((NodeIs("name", "==", word), NodeIs("feature", "==", word)))
     for name, value in section.resources.items():
         if name in ("mem", "vmem"):
             numbers[name] = parse_size(value)
@@ -83,22 +94,26 @@ def build_chunk(section: Section) -> Chunk:
             numbers[name] = parse_count(value, 1)
         elif name == "ngpus":
             counted[GPU] = parse_count(value)
-        elif name in ("host", "vnode"):
-            terms.append(NodeIs("name", "==", _word(value)))
-        elif name == "arch":
-            terms.append(AnyOf((NodeIs("system", "==", _word(value)), NodeIs("arch", "==", value))))
-        elif value.lower() in BOOLEANS:
-            terms.append(NodeIs("feature", "==" if BOOLEANS[value.lower()] else "!=", name))
-        elif name in _slips():
-            cause = f"there is no resource {name}; did you mean {_slips()[name]}?"
-            raise PbsError(errors.UNKNOWN_RESOURCE.about(f": {name}"), cause)
-        elif is_size(value):
-            counted[name] = parse_size(value)
+        elif name in ("host", "vnode", "arch"):
+            attributes.append(("arch" if name == "arch" else "host", _word(value)))
         else:
-            terms.append(NodeIs("feature", "==", _word(value)))
-    resources = tuple(sorted(item for item in counted.items() if item[1]))
-    cpus, memory, tasks = numbers["ncpus"], numbers["mem"], numbers["mpiprocs"]
-    return Chunk(section.count, cpus, memory, tasks, resources, all_of(terms))
+            custom = _custom(name, value, catalogue)
+            amount = _chunk_amount(custom, value)
+            if isinstance(amount, int):
+                counted[custom.name] = amount
+            else:
+                attributes += [(custom.name, word) for word in amount]
+    said = (section.counted, "ncpus" in section.resources, "mpiprocs" in section.resources)
+    return Chunk(
+        section.count,
+        numbers["ncpus"],
+        numbers["mem"],
+        numbers["mpiprocs"],
+        tuple(sorted(counted.items())),
+        requirement,
+        tuple([name for name, given in zip(_MAY_BE_UNSAID, said, strict=True) if not given]),
+        tuple(attributes),
+    )
 
 
 def parse_features(text: str) -> Expression | None:
@@ -109,6 +124,40 @@ def parse_features(text: str) -> Expression | None:
 def all_of(terms: Sequence[Expression]) -> Expression | None:
     caps.enforce(len(terms), caps.EXPRESSION_TERMS, "the number of conditions")
     return AllOf(tuple(terms)) if len(terms) > 1 else next(iter(terms), None)
+
+
+def _custom(name: str, value: str, catalogue: Catalogue) -> Custom:
+    custom = catalogue.find(name)
+    if custom is None:
+        is_slip = name in _slips() and value.lower() not in BOOLEANS
+        if catalogue.tolerates(value) and not is_slip:
+            return Custom(name, None, in_chunks=True)
+        hint = suggestion(_slips().get(name, name), [*CHUNK_LEVEL, "ppn", *catalogue.names()])
+        cause = f"there is no resource {name}{hint}"
+        raise PbsError(errors.UNKNOWN_RESOURCE.about(f": {name}"), cause)
+    if not custom.in_chunks:
+        raise _not_for_chunks(name)
+    return custom
+
+
+def _chunk_amount(custom: Custom, value: str) -> int | list[str]:
+    """An amount to take from a node, or the words that must describe it."""
+    kind = custom.type
+    if kind is None:
+        kind = "flag" if value.lower() in BOOLEANS else "size" if is_size(value) else "text"
+    amount = parse_amount(kind, value)
+    if isinstance(amount, bool):
+        return [str(amount).lower()]
+    if isinstance(amount, str):
+        return amount.split(",") if kind == "words" else [amount]
+    if amount != int(amount):
+        raise RefusalError(f"a node gives out {custom.name} in whole units only")
+    return int(amount)
+
+
+def _not_for_chunks(name: str) -> PbsError:
+    cause = f"{name} is for the whole job; put a comma before it, not a colon"
+    return PbsError(errors.INVALID_IN_SELECT.about(name), cause)
 
 
 def _split(text: str) -> list[list[str]]:
@@ -122,8 +171,7 @@ def _add(section: Section, field: str) -> None:
     if not (value and re.fullmatch(_NAME, name)):
         raise RefusalError(f"{field[:80]!r} is not of the form resource=value")
     if name in JOB_WIDE:
-        cause = f"{name} is for the whole job; put a comma before it, not a colon"
-        raise PbsError(errors.INVALID_IN_SELECT.about(name), cause)
+        raise _not_for_chunks(name)
     if name in section.resources:
         raise PbsError(errors.REPEATED_IN_CHUNK.about(name), f"one chunk names {name} twice")
     section.resources[name] = value

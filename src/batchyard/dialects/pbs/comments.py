@@ -4,12 +4,15 @@ from contextlib import suppress
 
 from batchyard.dialects.interface import Api
 from batchyard.dialects.origin import Origin
-from batchyard.dialects.pbs.entries import Entry
+from batchyard.dialects.pbs.entries import Entry, subject_of
+from batchyard.dialects.pbs.limit_words import waiting_for
 from batchyard.dialects.pbs.placement import exec_vnode
-from batchyard.model import indices
+from batchyard.dialects.pbs.resource_names import format_amount, pbs_name, type_of
+from batchyard.model import indices, resources
 from batchyard.model.errors import RefusalError
-from batchyard.model.job import Reason, State
+from batchyard.model.job import Job, Member, Reason, State
 from batchyard.model.references import Reference
+from batchyard.model.views import LimitView
 
 _NEVER = "Can Never Run: "
 _WAITING = {
@@ -20,7 +23,10 @@ _WAITING = {
     Reason.NODES_DOWN: "Not Running: Node is in an ineligible state: down",
     Reason.RESOURCES: "Not Running: Not enough free nodes available",
     Reason.PRIORITY: "Not Running: Job would conflict with reservation or top job",
+    Reason.SCHEDULING_OFF: "Not Running: Scheduling is turned off",
+    Reason.ROUTING: "Not Running: Job is waiting to be routed",
 }
+_EXPIRED, _REJECTED = "Route queue lifetime exceeded", "Job rejected by all possible destinations"
 _ENDINGS = {
     State.COMPLETED: " and finished",
     State.FAILED: " and failed",
@@ -35,35 +41,73 @@ _NEVER_STARTED = {
 }
 
 
-async def comment_of(entry: Entry, api: Api, origin: Origin) -> str:
-    job, member, index, _ = entry
-    if member is None:
-        if job.array and job.started is not None:
-            began = _moment(job.started, origin)
+class Comments:
+    """For one listing."""
+
+    def __init__(self, api: Api, origin: Origin) -> None:
+        self._api, self._origin = api, origin
+        self._limits: dict[str, LimitView] | None = None
+
+    async def of(self, entry: Entry) -> str:
+        job, member, index, _ = entry
+        if member is None and job.array and job.started is not None:
+            began = _moment(job.started, self._origin)
             return f"Job Array Began at {began}{_ENDINGS.get(job.state, '')}"
-        member = next((member for member in job.members if member.ended is None), None)
-        if member is None:
+        if (member := subject_of(entry)) is None:
             return _NEVER_STARTED.get(job.state, "")
-    cause = f": {member.message}" if member.message else ""
-    if member.state is State.SUSPENDED:
-        return f"Job suspended{cause}"
-    if member.run is not None:
-        when, where = (
-            _moment(member.run.started, origin),
-            exec_vnode(member.demand.shape, member.run),
-        )
+        if member.run is not None or member.ended is not None:
+            return self._history(member)
+        if member.reason is Reason.NEVER_FITS:
+            return await self._never_fits(job, index)
+        if member.reason is Reason.LIMIT:
+            return f"Not Running: {await self._limit(member)}"
+        return _WAITING.get(member.reason, "")
+
+    def _history(self, member: Member) -> str:
+        cause = f": {member.message}" if member.message else ""
+        if member.state is State.SUSPENDED:
+            return f"Job suspended{cause}"
+        if member.run is None:
+            if member.reason is Reason.ROUTING:
+                return _EXPIRED if "lifetime" in member.message.lower() else _REJECTED
+            return _NEVER_STARTED.get(member.state, "Job failed") + cause
+        when = _moment(member.run.started, self._origin)
+        where = exec_vnode(member.demand.shape, member.run)
         cause = cause if member.state in (State.FAILED, State.LOST) else ""
         return f"Job run at {when} on {where}{_ENDINGS.get(member.state, '')}{cause}"
-    if member.ended is not None:
-        return _NEVER_STARTED.get(member.state, "Job failed") + cause
-    if member.reason is Reason.NEVER_FITS:
+
+    async def _never_fits(self, job: Job, index: int | None) -> str:
+        members = () if index is None else indices.single(index)
         with suppress(RefusalError):  # It has gone since the listing began.
-            why = await api.why(Reference(job.id, () if index is None else indices.single(index)))
+            why = await self._api.why(Reference(job.id, members))
             return _NEVER + why.message.rpartition("can never run: ")[2]
-    if member.reason is Reason.LIMIT:
-        limit = member.message if member.message.startswith("limit ") else "limit on queued jobs"
-        return f"Not Running: would exceed {limit}"
-    return _WAITING.get(member.reason, "")
+        return _WAITING[Reason.NEVER_FITS]
+
+    async def _limit(self, member: Member) -> str:
+        if not member.message.startswith("limit "):
+            return "would exceed limit on queued jobs"
+        name, _, instance = member.message.removeprefix("limit ").partition(":")
+        words = ""
+        if rule := self._api.settings.limits.get(name):
+            if "resources_available" in name.split("."):
+                words = await self._pool(member, name, "queue" if rule.queues else "server")
+            words = words or waiting_for(rule, instance)
+        return words or f"would exceed {member.message}"
+
+    async def _pool(self, member: Member, name: str, owner: str) -> str:
+        if self._limits is None:
+            self._limits = {view.name: view for view in await self._api.limits()}
+        pool = self._limits.get(name)
+        if pool is None or pool.max is None:
+            return ""
+        kind, wanted = type_of(pool.resource, self._api.settings), pool.resource
+        amounts = (
+            resources.total(member.demand, wanted) or 0,
+            max(pool.max - pool.used, 0),
+            pool.max,
+        )
+        figures = "(R: {} A: {} T: {})".format(*(format_amount(kind, each) for each in amounts))
+        return f"Insufficient amount of {owner} resource: {pbs_name(wanted)} {figures}"
 
 
 def _moment(timestamp: float, origin: Origin) -> str:

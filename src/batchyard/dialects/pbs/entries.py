@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from batchyard.model import indices
 from batchyard.model.indices import Indices
-from batchyard.model.job import Job, Member, Reason, State
+from batchyard.model.job import WAITING, Job, Member, Reason, State
+from batchyard.model.request import Hold
 
 Entry = tuple[Job, Member | None, int | None, str]
 """The job, the member (none for an array's parent), the index in its id, and the state's letter.
@@ -14,6 +15,7 @@ A plain tuple, since a listing makes one for every job.
 
 _WAITING_LETTERS = {Reason.DEPENDENCY: "H", Reason.DEPENDENCY_FAILED: "H", Reason.START_TIME: "W"}
 _QUEUED, _HELD, _SUSPENDED = State.QUEUED, State.HELD, State.SUSPENDED
+HOLD_LETTERS = {"u": Hold.USER, "o": Hold.OPERATOR, "s": Hold.SYSTEM}
 LAUNCH_FAILED, LOST = -1, -4
 _SIGNAL_BASE, _TERMINATED = 256, 271
 _KILLED = {State.TIMEOUT: -29, State.OUT_OF_MEMORY: -27, State.LOST: LOST}
@@ -54,6 +56,46 @@ def letter(job: Job, member: Member) -> str:
             return "E"
         return "S" if state is _SUSPENDED else "R"
     return "X" if job.ended is None else "F"
+
+
+def subject_of(entry: Entry) -> Member | None:
+    """An array's parent shows the holds and conditions of its first member that is left."""
+    return entry[1] or next((member for member in entry[0].members if member.ended is None), None)
+
+
+def hold_types(member: Member | None) -> str:
+    if member is None or member.state not in WAITING:
+        return "n"
+    holds = member.holds
+    if member.reason in (Reason.DEPENDENCY, Reason.DEPENDENCY_FAILED):
+        holds |= Hold.SYSTEM
+    return "".join([mark for mark, hold in HOLD_LETTERS.items() if hold in holds]) or "n"
+
+
+def is_rerunnable(member: Member | None) -> bool:
+    return not (member and member.conditions.rerun is False)
+
+
+def moments(entry: Entry) -> dict[str, float | None]:
+    """By the name of the attribute."""
+    job, member, _, state = entry
+    subject = subject_of(entry)
+    started = job.started if job.array else None
+    if member:
+        started = member.run.started if member.run else None
+    ended = (member or job).ended
+    start_after = subject.conditions.start_after if subject else None
+    queued = subject.route.entered if subject and subject.route else job.submitted
+    is_eligible = state not in "HW" and not (subject and subject.reason is Reason.ROUTING)
+    return {
+        "ctime": job.submitted,
+        "qtime": queued,
+        "etime": max(queued, start_after or 0) if is_eligible else None,
+        "mtime": ended or started or queued,
+        "Execution_Time": start_after,
+        "stime": started,
+        "obittime": ended if started else None,
+    }
 
 
 def estimated_start(entry: Entry) -> float | None:

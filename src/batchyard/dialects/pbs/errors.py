@@ -33,6 +33,7 @@ BAD_USER = Wording("Bad UID for job execution", 15023)
 UNKNOWN_RESOURCE = Wording("Unknown resource", 15035)
 VIOLATES_LIMITS = Wording("Job violates queue and/or server resource limits", 15036)
 QUEUE_FULL = Wording("Maximum number of jobs already in queue", 15046)
+NOT_TEXT_RESOURCE = Wording("Resource is not of type string or array_of_strings", 15100)
 INVALID_IN_SELECT = Wording('Resource invalid in "select" specification: ', 15108)
 OUTSIDE_SELECT = Wording(
     '"-lresource=" cannot be used with "select" or "place", resource is: ', 15109
@@ -72,13 +73,13 @@ _BY_CODE = {
     Code.NO_ROUTE: Wording("Job rejected by all possible destinations", 15039),
     Code.ROUTING_LOOP: Wording("Job routing over too many hops", 15024),
     Code.JOB_RUNNING: Wording("Cannot modify attribute while job running ", 15015),
-    Code.NOT_RERUNNABLE: Wording("job is not rerunnable", 15029),
+    Code.NOT_RERUNNABLE: Wording("job is not rerunnable", 15038),
     Code.NO_ROOM: Wording("Resource temporarily unavailable", 15044),
     Code.BUSY: Wording("Cannot delete busy object", 15027),
     Code.QUEUE_INCOMPLETE: Wording("Cannot enable queue, incomplete definition", 15030),
     Code.PARTITION_ON_ROUTE: Wording("Cannot assign a partition to route queue", 15217),
     Code.PARTITION_CLASH: Wording("Invalid partition in queue", 15221),
-    Code.NOT_TEXT_RESOURCE: Wording("Resource is not of type string or array_of_strings", 15100),
+    Code.NOT_TEXT_RESOURCE: NOT_TEXT_RESOURCE,
 }
 
 

@@ -4,47 +4,60 @@ import posixpath
 
 from batchyard.dialects.origin import Origin
 from batchyard.dialects.pbs import DIALECT, placement
+from batchyard.dialects.pbs.checkpoints import describe_checkpoint
 from batchyard.dialects.pbs.dependencies import describe_dependency
-from batchyard.dialects.pbs.entries import Entry, estimated_start, exit_status, letter
+from batchyard.dialects.pbs.entries import (
+    Entry,
+    estimated_start,
+    exit_status,
+    hold_types,
+    is_rerunnable,
+    letter,
+    moments,
+    subject_of,
+)
 from batchyard.dialects.pbs.long_form import Attributes
+from batchyard.dialects.pbs.mail import mail_points
 from batchyard.dialects.pbs.names import WHOLE_ARRAY, job_id
 from batchyard.dialects.pbs.outputs import ARRAY_INDEX
-from batchyard.dialects.pbs.values import format_size, format_time
+from batchyard.dialects.pbs.resource_list import completed_select, resource_list
+from batchyard.dialects.pbs.values import format_time
 from batchyard.model import indices, templates
-from batchyard.model.job import UNFINISHED, WAITING, Job, Member, Reason, State
-from batchyard.model.request import GPU, Demand, Hold, Output, Program
+from batchyard.model.job import UNFINISHED, WAITING, Job, Member, State
+from batchyard.model.request import DEFAULT_PROJECT, Output, Program
+from batchyard.model.settings import Settings
 from batchyard.model.text import unpack_environment
 from batchyard.model.views import Details
 
 _ORDER = """Job_Name Job_Owner resources_used job_state queue server Account_Name Checkpoint ctime
-depend Error_Path exec_host exec_vnode Execution_Time group_list Hold_Types Join_Path Keep_Files
-Mail_Points Mail_Users mtime Output_Path Priority qtime Rerunable Resource_List stime obittime
-Shell_Path_List jobdir substate Variable_List comment etime run_count Exit_status Submit_arguments
-array array_id array_index array_state_count array_indices_submitted array_indices_remaining
-max_run_subjobs estimated history_timestamp project Submit_Host""".split()  # noqa: SIM905
-_DEFAULTS = {
-    "Checkpoint": "u",
-    "Keep_Files": "n",
-    "Mail_Points": "a",
-    "project": "_pbs_project_default",
-}
+depend Error_Path exec_host exec_vnode Execution_Time group_list Hold_Types interactive Join_Path
+Keep_Files Mail_Points Mail_Users mtime Output_Path Priority qtime Rerunable Resource_List
+schedselect stime obittime Shell_Path_List sandbox jobdir stagein stageout substate Variable_List
+comment etime run_count Exit_status Submit_arguments array array_id array_index array_state_count
+array_indices_submitted array_indices_remaining max_run_subjobs estimated history_timestamp project
+Remove_Files Submit_Host""".split()  # noqa: SIM905
+_DEFAULTS = {"Checkpoint": "u", "Keep_Files": "n", "Mail_Points": "a"}
 _SUBSTATES = {"Q": 10, "H": 20, "W": 30, "R": 42, "S": 45, "E": 51, "B": 70}
 _ENDED_SUBSTATES = {State.COMPLETED: 92, State.NOT_RUN: 92, State.CANCELLED: 91}
-_DEPENDENCY_SUBSTATE, _FAILED_SUBSTATE = 22, 93
-_RESOURCE = "Resource_List."
+_DEPENDENCY_SUBSTATE, _PAUSED_SUBSTATE, _FAILED_SUBSTATE = 22, 43, 93
 _Found = dict[str, str | int | dict[str, str | int] | None]
 
 
 def job_attributes(
-    entry: Entry, details: Details, comment: str, server: str, origin: Origin
+    entry: Entry,
+    details: Details,
+    comment: str,
+    settings: Settings,
+    origin: Origin,
+    numeric: bool = False,
 ) -> Attributes:
+    """With `numeric`, times are seconds since 1970."""
+    server, subject = settings.name, subject_of(entry)
     job, member, index, state = entry
     step = member.index if member and not job.array else 0
     program, demand = details.programs[step], (member or job).demand
     own = program.attributes if job.dialect == DIALECT else {}
     host = own.get("Submit_Host", server)
-    # An array's parent shows the holds and conditions of its first member that is left.
-    subject = member or next((member for member in job.members if member.ended is None), None)
     found: _Found = {**_DEFAULTS, "Join_Path": "n" if program.stderr else "oe", **own}
     found |= {
         "Job_Name": f"{job.name}.{member.name}" if member and member.name else job.name,
@@ -53,10 +66,13 @@ def job_attributes(
         "queue": demand.queue,
         "server": server,
         "Account_Name": demand.account or None,
-        "Hold_Types": _hold_types(subject),
+        "Hold_Types": hold_types(subject),
+        "interactive": "True" if program.attached else None,
         "Priority": demand.priority,
-        "Rerunable": str(not (subject and subject.conditions.rerun is False)),
-        "Resource_List": _resource_list(demand, own),
+        "Rerunable": str(is_rerunnable(subject)),
+        "Resource_List": resource_list(demand, own, settings),
+        "schedselect": (demand.shape.explicit and completed_select(demand)) or None,
+        "project": demand.project or own.get("project", DEFAULT_PROJECT),
         "substate": _substate(job, member, subject, state),
         "comment": comment or None,
         "Exit_status": exit_status(job, member),
@@ -71,8 +87,8 @@ def job_attributes(
     found["Error_Path"] = f"{host}:{_path(program, program.stderr or program.stdout, values)}"
     if details.environments is not None and details.environments[step]:
         found["Variable_List"] = {**unpack_environment(details.environments[step])}
-    if subject and subject.conditions.dependency:
-        found["depend"] = describe_dependency(subject.conditions.dependency, server)
+    if subject:
+        found |= _conditions(subject, own, settings)
     if member and member.run:
         found |= {
             "resources_used": _resources_used(member, origin.now),
@@ -82,50 +98,35 @@ def job_attributes(
         }
     if member:
         found["run_count"] = member.reruns + bool(member.run) or None
-    found |= _times(entry, subject, origin)
+    found |= _times(entry, None if numeric else origin)
     return {name: value for name in _ORDER if (value := found.get(name)) is not None}
 
 
-def _times(entry: Entry, subject: Member | None, origin: Origin) -> _Found:
-    job, member, _, state = entry
-    started = job.started if job.array else None
-    if member:
-        started = member.run.started if member.run else None
-    ended = (member or job).ended
-    start_after = subject.conditions.start_after if subject else None
-    moments = {
-        "ctime": job.submitted,
-        "qtime": job.submitted,
-        "etime": None if state in "HW" else max(job.submitted, start_after or 0),
-        "mtime": ended or started or job.submitted,
-        "Execution_Time": start_after,
-        "stime": started,
-        "obittime": ended if started else None,
-    }
-    found: _Found = {name: origin.local_time(at).ctime() for name, at in moments.items() if at}
-    if start := estimated_start(entry):
-        found["estimated"] = {"start_time": origin.local_time(start).ctime()}
-    found["history_timestamp"] = int(ended) if ended else None
+def _conditions(member: Member, own: dict[str, str], settings: Settings) -> _Found:
+    conditions, found = member.conditions, _Found()
+    if conditions.dependency:
+        found["depend"] = describe_dependency(conditions.dependency, settings.name)
+    if conditions.checkpoint:
+        queue = settings.queue(member.demand.queue)
+        found["Checkpoint"] = describe_checkpoint(conditions.checkpoint, queue)
+    if not own:
+        found["Mail_Points"] = mail_points(conditions.mail)
+        found["Mail_Users"] = (conditions.mail and ",".join(conditions.mail.addresses)) or None
     return found
 
 
-def _resource_list(demand: Demand, own: dict[str, str]) -> dict[str, str | int]:
-    shape = demand.shape
-    listed: dict[str, str | int] = {
-        "select": placement.select(shape),
-        "place": placement.place(shape),
-    }
-    listed |= {key.removeprefix(_RESOURCE): own[key] for key in own if key.startswith(_RESOURCE)}
-    listed |= {**dict(demand.tokens), "ncpus": shape.cpus, "nodect": shape.chunk_count}
-    if shape.memory:
-        listed["mem"] = format_size(shape.memory)
-    if shape.tasks != shape.chunk_count:
-        listed["mpiprocs"] = shape.tasks
-    if shape.total(GPU):
-        listed["ngpus"] = shape.total(GPU)
-    if demand.time_limit is not None:
-        listed["walltime"] = format_time(demand.time_limit)
-    return dict(sorted(listed.items()))
+def _times(entry: Entry, origin: Origin | None) -> _Found:
+    def shown(moment: float) -> str | int:
+        return origin.local_time(moment).ctime() if origin else int(moment)
+
+    known = moments(entry)
+    texts = {moment: shown(moment) for moment in set(known.values()) if moment}
+    found: _Found = {name: texts[moment] for name, moment in known.items() if moment}
+    if start := estimated_start(entry):
+        found["estimated"] = {"start_time": shown(start)}
+    ended = (entry[1] or entry[0]).ended
+    found["history_timestamp"] = int(ended) if ended else None
+    return found
 
 
 def _resources_used(member: Member, now: float) -> dict[str, str | int]:
@@ -140,17 +141,11 @@ def _resources_used(member: Member, now: float) -> dict[str, str | int]:
     }
 
 
-def _hold_types(member: Member | None) -> str:
-    if member is None or member.state not in WAITING:
-        return "n"
-    depends = member.reason in (Reason.DEPENDENCY, Reason.DEPENDENCY_FAILED)
-    user = "u" if member.holds & Hold.USER else ""
-    return user + ("s" if depends or member.holds & Hold.SYSTEM else "") or "n"
-
-
 def _substate(job: Job, member: Member | None, subject: Member | None, state: str) -> int:
     if state == "H" and subject and not subject.holds:
         return _DEPENDENCY_SUBSTATE
+    if member and member.run and member.run.paused and state == "S":
+        return _PAUSED_SUBSTATE
     return _SUBSTATES.get(state) or _ENDED_SUBSTATES.get((member or job).state, _FAILED_SUBSTATE)
 
 

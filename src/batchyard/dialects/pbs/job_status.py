@@ -7,8 +7,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from batchyard.dialects.interface import Api, Caller
-from batchyard.dialects.pbs import errors
-from batchyard.dialects.pbs.comments import comment_of
+from batchyard.dialects.pbs import errors, torque
+from batchyard.dialects.pbs.comments import Comments
 from batchyard.dialects.pbs.entries import Entry, entries_of, member_entries
 from batchyard.dialects.pbs.errors import PbsError
 from batchyard.dialects.pbs.job_attributes import job_attributes
@@ -47,7 +47,14 @@ class _Listing:
     ) -> None:
         self._caller, self._api, self._given = caller, api, given
         self._server = server = api.server_name
-        self._history = "-x" in given or "-H" in given
+        self._is_torque = api.settings.flavor == "torque"
+        self._is_xml = self._is_torque and "-x" in given and "-F" not in given
+        self._since = torque.listed_since(api.settings, caller.origin.now)
+        if "-H" in given or ("-x" in given and not self._is_xml):
+            self._since = 0
+        elif "-c" in given:
+            self._since = None
+        self._comments = Comments(api, caller.origin)
         self._subjobs = "-t" in given
         self._users = tuple(
             user.partition("@")[0] for user in given.get("-u", "").split(",") if user
@@ -59,7 +66,9 @@ class _Listing:
             self._table = AlternateTable(server, wide, caller.origin, "-T" in given)
         self._header = self._table.header
         self._long: LongForm | None = None
-        if "-f" in given and not given.keys() & {"-a", "-n", "-s", "-T"}:
+        if self._is_xml:
+            self._long = LongForm("Job Id", "xml", True, server, now)
+        elif "-f" in given and not given.keys() & {"-a", "-n", "-s", "-T"}:
             form = given.get("-F", "").lower()
             self._long = LongForm("Job Id", form, wide or "-1" in given, server, now)
         self._piece = _LONG_ITEMS_PER_PIECE if self._long or "-s" in given else _ROWS_PER_PIECE
@@ -81,10 +90,9 @@ class _Listing:
             except PbsError:
                 raise PbsError(errors.UNKNOWN_QUEUE.about(f" {queue}")) from None
             return await self._add_job(reference, operand)
-        since = 0 if self._history else None
         query = Query(
             users=self._users,
-            ended_since=since,
+            ended_since=self._since,
             ended_members=self._subjobs,
             estimates=self._needs_estimates,
         )
@@ -111,7 +119,7 @@ class _Listing:
             job = await self._api.job(reference, self._subjobs)
         except RefusalError as error:
             return report_about(self._caller, "qstat", error, name)
-        if job.ended is not None and not self._history:
+        if job.ended is not None and self._since is None and not self._is_torque:
             self._caller.write_error(
                 f"qstat: {name} {errors.JOB_FINISHED.text}, "
                 "use -x or -H to obtain historical job information\n"
@@ -149,12 +157,14 @@ class _Listing:
             amount = len(piece)
             if self._states:
                 piece = [entry for entry in piece if entry[3] in self._states]
+            if "-c" in self._given:
+                piece = [entry for entry in piece if entry[3] not in "FX"]
             if "-J" in self._given:
                 piece = [e for e in piece if e[0].array and (e[1] is not None) == self._subjobs]
             if piece and self._long:
                 self._caller.write("".join([await self._long_item(self._long, e) for e in piece]))
             elif piece:
-                rows = self._table.rows(piece)
+                rows = self._table.rows(torque.relettered(piece) if self._is_torque else piece)
                 if "-n" in self._given or "-s" in self._given:
                     rows = [row + await self._extra(e) for row, e in zip(rows, piece, strict=True)]
                 self._caller.write(self._header + "\n".join(rows) + "\n")
@@ -168,7 +178,7 @@ class _Listing:
             hosts = exec_host(member.demand.shape, member.run) if member and member.run else NOTHING
             text, before = before + hosts, "\n   "
         if "-s" in self._given:
-            text += before + (await comment_of(entry, self._api, self._caller.origin) or NOTHING)
+            text += before + (await self._comments.of(entry) or NOTHING)
         return text
 
     async def _long_item(self, form: LongForm, entry: Entry) -> str:
@@ -185,8 +195,10 @@ class _Listing:
                 if error.code is Code.UNKNOWN_JOB:
                     return ""  # Its history ran out during the listing.
                 raise
-        origin = self._caller.origin
-        comment = await comment_of(entry, self._api, origin)
-        return form.item(
-            name, job_attributes(entry, self._details[1], comment, self._server, origin)
+        comment, settings = await self._comments.of(entry), self._api.settings
+        attributes = job_attributes(
+            entry, self._details[1], comment, settings, self._caller.origin, self._is_xml
         )
+        if self._is_torque:
+            attributes = torque.in_torque_words(attributes, entry)
+        return form.item(name, attributes)

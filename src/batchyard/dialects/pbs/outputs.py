@@ -1,7 +1,9 @@
-"""Where a job's output goes: `-o`, `-e`, `-j` and `-k`."""
+"""Where a job's output goes: `-o`, `-e`, `-j`, `-k` and `-R`."""
 
 import posixpath
 import re
+
+from msgspec.structs import replace
 
 from batchyard.dialects.origin import Origin
 from batchyard.dialects.pbs.choices import Choices
@@ -12,6 +14,7 @@ from batchyard.model.text import to_bytes
 
 ARRAY_INDEX = "^array_index^"
 _JOB, _INDEX, _NAME, _SERVER = gap("job"), gap("index"), gap("name"), gap("server")
+PATHS = {"-o": "output", "-e": "error"}
 _IN_DIRECTORY = {"o": "OU", "e": "ER"}
 
 
@@ -20,16 +23,41 @@ def read_outputs(choices: Choices, origin: Origin, directory: str) -> tuple[Outp
     join = choices.read("-j", _parse_join, "n")
     keep = choices.read("-k", _parse_keep, "")
     stdout, stderr = (_output(stream, keep, choices, origin, directory) for stream in "oe")
+    if unwanted := choices.read("-R", _parse_streams, ""):
+        stdout = replace(stdout, remove_on_success="o" in unwanted)
+        stderr = replace(stderr, remove_on_success="e" in unwanted)
     if join == "n":
         return stdout, stderr
     return stdout if join == "oe" else stderr, None
+
+
+def remembered(choices: Choices, origin: Origin, directory: str, start: str) -> dict[str, str]:
+    """The attributes from which qalter works the paths out again."""
+    paths = {"workdir": directory} | {n: choices[k].value for k, n in PATHS.items() if k in choices}
+    if start != origin.home:
+        paths["home"] = origin.home
+    if "-t" in choices:
+        paths["array_option"] = "-t"
+    return {name: pack_path(path) for name, path in paths.items()}
+
+
+def pack_path(path: str) -> str:
+    """Printable, with nothing lost."""
+    return path.encode("unicode_escape").decode()
+
+
+def unpack_path(text: str) -> str:
+    try:
+        return text.encode().decode("unicode_escape")
+    except UnicodeError:  # A client may put anything in a job's attributes.
+        return text
 
 
 def _output(stream: str, keep: str, choices: Choices, origin: Origin, directory: str) -> Output:
     array = "-J" in choices or "-t" in choices
     default_name = f"{_NAME}.{stream}{_JOB}" + (f".{_INDEX}" if array else "")
     live = stream in keep or keep == "d"
-    path = choices.read(f"-{stream}", _without_host, "")
+    path = choices.read(f"-{stream}", without_host, "")
     if live and "d" not in keep:
         return Output(to_bytes(posixpath.join(origin.home, default_name)))
     if not path:
@@ -61,7 +89,7 @@ def _output(stream: str, keep: str, choices: Choices, origin: Origin, directory:
     )
 
 
-def _without_host(text: str) -> str:
+def without_host(text: str) -> str:
     """Every node is taken to see the same files. A colon in a plain file name is no host."""
     path = re.sub(r"^(?:[\w.-]{1,255}:(?=[/~$])|localhost:)", "", text)
     if not path:
@@ -72,6 +100,12 @@ def _without_host(text: str) -> str:
 def _parse_join(text: str) -> str:
     if text.lower() not in ("oe", "eo", "n"):
         raise RefusalError("it must be oe, eo or n")
+    return text.lower()
+
+
+def _parse_streams(text: str) -> str:
+    if text.lower() not in ("o", "e", "oe", "eo"):
+        raise RefusalError("it must be o, e or oe")
     return text.lower()
 
 

@@ -6,6 +6,8 @@ from batchyard.dialects.pbs.values import format_size
 from batchyard.model.job import Run
 from batchyard.model.request import GPU, Chunk, Shape
 
+_FLAGS = {"true": "True", "false": "False"}
+
 
 def select(shape: Shape) -> str:
     """For a job that was not submitted with one."""
@@ -16,12 +18,14 @@ def select(shape: Shape) -> str:
             fields.append(f"mem={format_size(chunk.memory)}")
         if chunk.tasks > 1:
             fields.append(f"mpiprocs={chunk.tasks}")
-        sections.append(":".join(fields + _counted(chunk)))
+        words = (f"{name}={_FLAGS.get(word, word)}" for name, word in chunk.attributes)
+        sections.append(":".join([*fields, *_counted(chunk), *words]))
     return "+".join(sections)
 
 
 def place(shape: Shape) -> str:
-    return shape.spread + (":excl" if shape.exclusive else "")
+    group = f":group={shape.placement_key}" if shape.placement_key else ""
+    return shape.spread + (":excl" if shape.exclusive else "") + group
 
 
 def exec_host(shape: Shape, run: Run) -> str:
@@ -40,7 +44,8 @@ def exec_vnode(shape: Shape, run: Run) -> str:
 
 
 def _counted(chunk: Chunk) -> list[str]:
-    return [f"{'ngpus' if name == GPU else name}={count}" for name, count in chunk.resources]
+    taken = ((name, count) for name, count in chunk.resources if count)
+    return [f"{'ngpus' if name == GPU else name}={count}" for name, count in taken]
 
 
 def _pieces(shape: Shape, run: Run) -> Iterator[tuple[str, int, Chunk]]:

@@ -21,7 +21,8 @@ _FLAGS = {
     "-r": "running jobs only",
     "-i": "jobs that are not running only",
     "-H": "finished jobs only",
-    "-x": "finished jobs too",
+    "-x": "finished jobs too; in Torque's flavor, XML",
+    "-c": "no finished jobs or subjobs",
     "-t": "subjobs after their array",
     "-J": "arrays only; with -t, subjobs only",
     "-n": "add the nodes of each job",
@@ -43,7 +44,7 @@ _OPTIONS = Options(
         *(Option(flag, Takes.NOTHING, text) for flag, text in _FLAGS.items()),
     ]
 )
-_FOR_JOBS = frozenset({"-a", "-r", "-i", "-H", "-u", "-n", "-s", "-x", "-t", "-J", "-T"})
+_FOR_JOBS = frozenset({"-a", "-r", "-i", "-H", "-u", "-n", "-s", "-x", "-c", "-t", "-J", "-T"})
 
 
 async def run(caller: Caller, api: Api) -> int:

@@ -1,11 +1,13 @@
 """qsub: submit a job."""
 
+from batchyard.dialects import tickets
 from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.options import UsageError
 from batchyard.dialects.pbs import errors
 from batchyard.dialects.pbs.choices import OPTIONS, PRIVATE
 from batchyard.dialects.pbs.entries import LAUNCH_FAILED, LOST, exit_status
 from batchyard.dialects.pbs.errors import PbsError
+from batchyard.dialects.pbs.limit_words import worded
 from batchyard.dialects.pbs.names import WHOLE_ARRAY, check_server, job_id
 from batchyard.dialects.pbs.reporting import describe_command
 from batchyard.dialects.pbs.script import STANDARD_INPUT, build_request, gather
@@ -30,14 +32,23 @@ async def run(caller: Caller, api: Api) -> int:
     work: Script | list[str]
     if caller.arguments[: len(caller.arguments) - len(operands)][-1:] == ["--"]:
         work = await _program(caller, operands)
+    elif "-I" in choices and not operands:
+        work = []
     else:
         work = await _script(caller, operands)
         choices = gather(work, options, origin)
         shown += operands
     check_server(choices.text("-q").partition("@")[2], api.server_name, origin)
-    request = build_request(choices, work, origin, " ".join(shown))
+    request = build_request(choices, work, origin, " ".join(shown), api.settings)
 
-    job = await api.submit(request)
+    try:
+        if "-I" in choices:
+            from batchyard.dialects.pbs.interactive import submit_and_attach  # Few jobs need it.
+
+            return await submit_and_attach(caller, api, request)
+        job = await tickets.submit(caller, api, request)
+    except RefusalError as error:
+        raise worded(error, api.settings) from None
     name = job_id(job, api.server_name, WHOLE_ARRAY if request.array else None)
     if "-z" not in choices:
         caller.write(f"{name}\n")

@@ -1,4 +1,4 @@
-"""Options that are checked and kept on the job but steer nothing, and those that are refused."""
+"""What is kept on a job for its listings, options that steer nothing, and those refused."""
 
 import re
 
@@ -16,39 +16,36 @@ class _Recorded(Struct, frozen=True):
     attribute: str
     pattern: str
     expected: str
-    note: str = ""
-    unless: str = ""
-    """The value that asks for what happens anyway, and so needs no note."""
 
 
-_ADDRESS = r"[\w.+%='-]{1,256}(?:@[\w.-]{1,256})?"
-_NO_MAIL = "no mail is sent"
-_NO_EFFECT = "has no effect here"
 _RECORDED = {
-    "-P": _Recorded("project", r".{1,256}", "the name of a project"),
-    "-m": _Recorded("Mail_Points", "[np]|[abefj]{1,5}", "n, or letters from abej", _NO_MAIL, "n"),
-    "-M": _Recorded(
-        "Mail_Users", f"{_ADDRESS}(?:,{_ADDRESS}){{0,99}}", "a list of mail addresses", _NO_MAIL
-    ),
-    "-c": _Recorded("Checkpoint", r"[\w=,/.-]{1,256}", "a checkpoint rule", _NO_EFFECT, "n"),
-    "-b": _Recorded("", "[0-9]{1,9}", "a number of seconds", _NO_EFFECT),
-    "-W group_list": _Recorded("group_list", r"\S{1,1024}", "a list of groups", _NO_EFFECT),
-    "-W run_count": _Recorded("", "[0-9]{1,9}", "a number", _NO_EFFECT),
-    "-W x": _Recorded("", ".+", "a Moab extension", _NO_EFFECT),
-    "-W sandbox": _Recorded("", "home", "HOME; a private sandbox is not supported"),
+    "-b": _Recorded("", "[0-9]{1,9}", "a number of seconds"),
+    "-W group_list": _Recorded("group_list", r"\S{1,1024}", "a list of groups"),
+    "-W run_count": _Recorded("", "[0-9]{1,9}", "a number"),
+    "-W x": _Recorded("", ".+", "a Moab extension"),
 }
 _UNSUPPORTED = {
-    "-I": "interactive jobs",
-    "-X": "interactive jobs",
-    "-x": "interactive jobs",
+    "-X": "forwarded X displays",
+    "-x": "interactive jobs that run their script",
     "-D": "root directories for jobs",
     "-L": "NUMA task requests",
     "-T": "prologue and epilogue scripts",
-    "-R": "rules for removing output",
-    "-W stagein": "staged files",
-    "-W stageout": "staged files",
 }
-_ATTRIBUTES = ("depend", "block", "umask", "max_run_subjobs")
+_ATTRIBUTES = ("depend", "block", "umask", "max_run_subjobs", "stagein", "stageout", "sandbox")
+_SHOWN_IN_LOWER_CASE = {
+    "-j": "Join_Path",
+    "-k": "Keep_Files",
+    "-m": "Mail_Points",
+    "-R": "Remove_Files",
+}
+_SHOWN = {
+    "-S": "Shell_Path_List",
+    "-M": "Mail_Users",
+    "-c": "Checkpoint",
+    "-W stagein": "stagein",
+    "-W stageout": "stageout",
+    "-W sandbox": "sandbox",
+}
 
 
 def refuse_unsupported(choices: Choices, origin: Origin) -> None:
@@ -72,13 +69,11 @@ def record(choices: Choices) -> dict[str, str]:
         if rule := _RECORDED.get(key):
             if not re.fullmatch(rule.pattern, choice.value, re.IGNORECASE):
                 raise choice.refusal(f"it must be {rule.expected}")
-            if rule.note and choice.value.lower() != rule.unless:
-                choices.note(choice, rule.note)
+            choices.note(choice)
             if rule.attribute:
                 attributes[rule.attribute] = printable(choice.value)
-    for key, name in (("-j", "Join_Path"), ("-k", "Keep_Files"), ("-m", "Mail_Points")):
-        if key in choices:
-            attributes[name] = printable(choices.text(key).lower())
-    if "-S" in choices:
-        attributes["Shell_Path_List"] = printable(choices.text("-S"))
+        elif key in _SHOWN_IN_LOWER_CASE:
+            attributes[_SHOWN_IN_LOWER_CASE[key]] = printable(choice.value.lower())
+        elif key in _SHOWN:
+            attributes[_SHOWN[key]] = printable(choice.value)
     return attributes

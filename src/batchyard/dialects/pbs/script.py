@@ -7,17 +7,22 @@ from collections.abc import Sequence
 from batchyard.dialects.options import split_directive
 from batchyard.dialects.origin import Origin
 from batchyard.dialects.pbs import DIALECT, errors, recorded
+from batchyard.dialects.pbs.catalogue import Catalogue
+from batchyard.dialects.pbs.checkpoints import read_checkpoint
 from batchyard.dialects.pbs.choices import PREFIX, Choices
+from batchyard.dialects.pbs.demands import parse_word, read_demand
 from batchyard.dialects.pbs.dependencies import parse_dependency
 from batchyard.dialects.pbs.environment import named_variables, origin_variables
-from batchyard.dialects.pbs.outputs import read_outputs
-from batchyard.dialects.pbs.resources import read_resources
+from batchyard.dialects.pbs.mail import read_mail
+from batchyard.dialects.pbs.outputs import read_outputs, remembered
+from batchyard.dialects.pbs.staging import parse_sandbox, read_transfers
 from batchyard.dialects.pbs.values import parse_boolean, parse_date
 from batchyard.dialects.scripts import Script
 from batchyard.model import caps, indices, templates
 from batchyard.model.errors import RefusalError
 from batchyard.model.quantities import parse_count
 from batchyard.model.request import ArrayRequest, Demand, Hold, JobRequest, Program, Step
+from batchyard.model.settings import Settings
 from batchyard.model.text import pack_environment, printable, to_bytes
 
 STANDARD_INPUT = "STDIN"
@@ -43,14 +48,22 @@ def gather(script: Script | None, options: Sequence[tuple[str, str]], origin: Or
 
 
 def build_request(
-    choices: Choices, work: Script | Sequence[str], origin: Origin, submit_arguments: str = ""
+    choices: Choices,
+    work: Script | Sequence[str],
+    origin: Origin,
+    submit_arguments: str = "",
+    settings: Settings | None = None,
 ) -> JobRequest:
-    """`work` is a script, or a program and its arguments."""
+    """`work` is a script, or a program and its arguments.
+
+    Without `settings`, the types of a site's own resources are told from their values.
+    """
     script = work if isinstance(work, Script) else None
     default_name = posixpath.basename(script.path)[:_NAME_LENGTH] if script else STANDARD_INPUT
-    name = choices.read("-N", _parse_name, default_name)
-    resources = read_resources(choices)
-    array = _array(choices)
+    name = choices.read("-N", parse_name, default_name)
+    queue = choices.read("-q", parse_word, "").partition("@")[0]
+    demand, attributes = read_demand(choices, Catalogue(settings, queue), Demand(queue=queue))
+    array, checkpoint = _array(choices), read_checkpoint(choices)
     start = choices.read("-d", lambda path: _directory(path, origin), "")
     directory = choices.read("-w", lambda path: _directory(path, origin), start or origin.directory)
     if not start:
@@ -62,7 +75,7 @@ def build_request(
     environment |= origin_variables(origin, directory)
     if "-d" in choices:
         environment["PBS_O_INITDIR"] = start
-    attributes = resources.attributes | recorded.record(choices)
+    attributes |= recorded.record(choices) | remembered(choices, origin, directory, start)
     attributes["Submit_Host"] = printable(origin.host)
     if submit_arguments:
         attributes["Submit_arguments"] = printable(submit_arguments)
@@ -74,22 +87,24 @@ def build_request(
         _command(work, choices, origin) if isinstance(work, Script) else tuple(map(to_bytes, work)),
         to_bytes(start),
         *read_outputs(choices, origin, directory),
-        umask=choices.read("-W umask", _parse_umask, _DEFAULT_UMASK),
-        limits=resources.limits,
+        umask=choices.read("-W umask", parse_umask, _DEFAULT_UMASK),
         private_tmpdir=True,
         attributes=attributes,
         notes=tuple(choices.notes),
+        stage_in=read_transfers(choices, "-W stagein", origin),
+        stage_out=read_transfers(choices, "-W stageout", origin),
+        private_directory=choices.read("-W sandbox", parse_sandbox, False),
     )
-    queue = choices.read("-q", _parse_word, "").partition("@")[0]
-    account, priority = choices.read("-A", _parse_word, ""), choices.read("-p", _parse_priority, 0)
     step = Step(
         program,
-        Demand(resources.shape, queue, resources.time_limit, account, priority),
+        demand,
         pack_environment(environment | named),
         holds=Hold.USER if "-h" in choices else Hold.NONE,
         start_after=choices.read("-a", lambda text: parse_date(text, origin), None),
         dependency=choices.read("-W depend", parse_dependency, None),
-        rerun=choices.read("-r", _parse_rerun, None),
+        rerun=choices.read("-r", parse_rerun, None),
+        mail=read_mail(choices, array is not None),
+        checkpoint=checkpoint,
     )
     return JobRequest(
         name,
@@ -138,7 +153,7 @@ def _parse_range(text: str) -> ArrayRequest:
     return array
 
 
-def _parse_name(text: str) -> str:
+def parse_name(text: str) -> str:
     name = text.removeprefix("=")  # PSI/J writes -N="name".
     caps.enforce(len(name), _NAME_LENGTH, "the name's length")
     if name.split() != [name] or not name.isprintable():
@@ -146,24 +161,13 @@ def _parse_name(text: str) -> str:
     return name
 
 
-def _parse_word(text: str) -> str:
-    caps.enforce(len(text), caps.NAME_LENGTH, "the name's length")
-    return printable(text)
-
-
-def _parse_priority(text: str) -> int:
-    if not (re.fullmatch("[+-]?[0-9]{1,4}", text) and -1024 <= int(text) <= 1023):
-        raise RefusalError("it must be a number from -1024 to 1023")
-    return int(text)
-
-
-def _parse_rerun(text: str) -> bool:
+def parse_rerun(text: str) -> bool:
     if text.lower() not in ("y", "n"):
         raise RefusalError("it must be y or n")
     return text.lower() == "y"
 
 
-def _parse_umask(text: str) -> int:
+def parse_umask(text: str) -> int:
     if not re.fullmatch("0?[0-7]{1,3}", text):
         raise RefusalError("it must be an octal number such as 022")
     return int(text, 8)

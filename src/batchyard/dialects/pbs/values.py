@@ -45,8 +45,11 @@ def parse_boolean(text: str) -> bool:
     return value
 
 
-def parse_date(text: str, origin: Origin) -> float:
-    """The first moment from now on that fits. With a year it may lie in the past."""
+def parse_date(text: str, origin: Origin, ahead: bool = True) -> float:
+    """The first moment from now on that fits. With a year it may lie in the past.
+
+    Without `ahead`, what is left out is simply today's.
+    """
     match = re.fullmatch(r"((?:[0-9]{2}){2,6})(?:\.([0-9]{2}))?", text)
     if match is None:
         raise RefusalError(f"{text[:80]!r} is not a date of the form [[[[CC]YY]MM]DD]hhmm[.SS]")
@@ -55,7 +58,7 @@ def parse_date(text: str, origin: Origin) -> float:
     for year, month, day in _days_that_fit(date, now):
         try:
             moment = datetime(year, month, day, hour, minute, int(match[2] or 0))
-            if moment >= now or len(date) > 2:
+            if moment >= now or len(date) > 2 or not ahead:
                 return origin.timestamp(moment)
         except (ValueError, OverflowError):
             continue

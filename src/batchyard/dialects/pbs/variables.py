@@ -5,7 +5,7 @@ from batchyard.dialects.pbs.names import WHOLE_ARRAY, job_id
 from batchyard.model import templates
 from batchyard.model.text import to_text
 
-_NODE_FILE = "pbs_nodefile"
+_NODE_FILE, _GPU_FILE = "pbs_nodefile", "pbs_gpufile"
 
 
 def job_variables(context: LaunchContext) -> JobVariables:
@@ -17,10 +17,10 @@ def job_variables(context: LaunchContext) -> JobVariables:
         "PBS_JOBID": job_id(job.id, context.server, member.index if job.array else None),
         "PBS_JOBNAME": job.name,
         "PBS_QUEUE": demand.queue,
-        "PBS_O_QUEUE": demand.queue,
+        "PBS_O_QUEUE": member.route.first if member.route else demand.queue,
         "PBS_JOBDIR": to_text(templates.fill(program.directory, context.values)),
         "PBS_NODEFILE": f"{templates.SCRATCH}/{_NODE_FILE}",
-        "PBS_ENVIRONMENT": "PBS_BATCH",
+        "PBS_ENVIRONMENT": "PBS_INTERACTIVE" if program.attached else "PBS_BATCH",
         "ENVIRONMENT": "BATCH",
         "PBS_NODENUM": "0",
         "PBS_TASKNUM": "1",
@@ -39,4 +39,8 @@ def job_variables(context: LaunchContext) -> JobVariables:
     if job.array:
         variables["PBS_ARRAY_INDEX"] = variables["PBS_ARRAYID"] = str(member.index)
         variables["PBS_ARRAY_ID"] = job_id(job.id, context.server, WHOLE_ARRAY)
-    return JobVariables(variables, {_NODE_FILE: "\n".join([*slots, ""]).encode()})
+    files = {_NODE_FILE: "\n".join([*slots, ""]).encode()}
+    if gpus := [f"{share.node}-gpu{gpu}\n" for share in context.run.shares for gpu in share.gpus]:
+        variables["PBS_GPUFILE"] = f"{templates.SCRATCH}/{_GPU_FILE}"
+        files[_GPU_FILE] = "".join(gpus).encode()
+    return JobVariables(variables, files)

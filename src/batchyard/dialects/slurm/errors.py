@@ -13,6 +13,10 @@ BAD_GRES = "Invalid generic resource (gres) specification"
 BAD_LICENSE = SUBMISSION_FAILED + "Invalid license specification"
 NO_PERMISSION = "Access/permission denied"
 
+_AGAINST_POLICY = (
+    SUBMISSION_FAILED
+    + "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+)
 _OF_SUBMISSION = {
     Code.ARRAY_TOO_LARGE: BAD_ARRAY,
     Code.BAD_DEPENDENCY: BAD_DEPENDENCY,
@@ -23,9 +27,17 @@ _OF_SUBMISSION = {
     Code.OVER_QUEUE_LIMIT: (
         SUBMISSION_FAILED + "Requested time limit is invalid (missing or exceeds some limit)"
     ),
-    Code.OVER_LIMIT: (
-        SUBMISSION_FAILED
-        + "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+    Code.OVER_LIMIT: _AGAINST_POLICY,
+    Code.NO_DEFAULT_QUEUE: SUBMISSION_FAILED + "No partition specified or system default partition",
+    Code.UNKNOWN_RESOURCE: SUBMISSION_FAILED + BAD_GRES,
+    Code.GROUP_DENIED: SUBMISSION_FAILED + "User's group not permitted to use this partition",
+    Code.NEEDS_CREDENTIAL: SUBMISSION_FAILED + "Invalid authentication credential",
+    **dict.fromkeys(
+        (Code.USER_DENIED, Code.HOST_DENIED, Code.ROUTED_ONLY), SUBMISSION_FAILED + NO_PERMISSION
+    ),
+    **dict.fromkeys(
+        (Code.NO_ROUTE, Code.ROUTING_LOOP),
+        SUBMISSION_FAILED + "Requested partition configuration not available now",
     ),
 }
 
@@ -44,6 +56,8 @@ class SlurmError(RefusalError):
 def submission_failure(error: RefusalError, queue: str, is_test: bool) -> SlurmError:
     if error.message.startswith("there is no limit "):
         lines = [error.message, BAD_LICENSE]
+    elif error.code is Code.OVER_QUEUE_LIMIT and " = " in error.message:  # Not the time limit.
+        lines = [error.message, _AGAINST_POLICY]
     elif error.code in _OF_SUBMISSION:
         lines = [error.message, _OF_SUBMISSION[error.code]]
     else:

@@ -51,6 +51,8 @@ _HONOURED = (
     Option("--test-only", _SWITCH, "submit nothing, and print the estimated start"),
     Option("--export", help="ALL, NONE, or [ALL,]NAME[=VALUE],..."),
     Option("--propagate", _OPTIONAL, "which process limits the job inherits: ALL, NONE or a list"),
+    Option("--mail-type", help="when to send mail: BEGIN, END, FAIL, REQUEUE, ALL, ARRAY_TASKS"),
+    Option("--mail-user", help="the addresses for that mail"),
     Option("--comment", help="a remark, which squeue can show"),
     Option("--wrap", help="run this shell command in place of a script"),
     Option("--ignore-pbs", _SWITCH, "treat #PBS lines as comments"),
@@ -65,7 +67,7 @@ _HONOURED = (
 
 _NOTED = (
     *map(Option, ("-q --qos", "-m --distribution", "-B --extra-node-info", "-S --core-spec")),
-    *map(Option, ("--mail-type", "--mail-user", "--signal", "--wckey", "--priority", "--hint")),
+    *map(Option, ("--signal", "--wckey", "--priority", "--hint")),
     *map(Option, ("--sockets-per-node", "--cores-per-socket", "--threads-per-core")),
     *map(Option, ("--ntasks-per-socket", "--ntasks-per-core", "--thread-spec", "--cpu-freq")),
     *map(Option, ("--cpu-bind", "--mem-bind", "--gpu-bind", "--tres-bind", "--gres-flags")),

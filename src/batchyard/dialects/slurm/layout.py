@@ -14,6 +14,10 @@ from batchyard.model.expressions import Expression, NodeIs
 from batchyard.model.request import GPU, Chunk, Shape, Spread
 
 _parse_exclusive = one_of(("", "exclusive", "user", "mcs", "topo"))
+_COUNTS = (
+    *("--ntasks", "--ntasks-per-node", "--ntasks-per-gpu", "--gpus-per-task"),
+    *("--cpus-per-task", "--cpus-per-gpu", "--mincpus", "--mem-per-cpu"),
+)
 
 
 class Layout(Struct, frozen=True):
@@ -148,7 +152,14 @@ class _Reader:
         cpus = max(cpus, self.least_cpus, self.cpus_per_gpu * (gpus or self.gpus_per_node))
         memory = cpus * self.memory_per_cpu + gpus * self.memory_per_gpu
         caps.enforce(max(cpus, memory, gpus), caps.AMOUNT, "the amount asked of one node")
-        return Chunk(count, cpus, memory, tasks, ((GPU, gpus),) if gpus else (), requirement)
+        resources = ((GPU, gpus),) if gpus else ()
+        return Chunk(count, cpus, memory, tasks, resources, requirement, self._unsaid())
+
+    def _unsaid(self) -> tuple[str, ...]:
+        """A queue's defaults size a job only if it gives no count of tasks or CPUs."""
+        if any(name in self.choices for name in _COUNTS):
+            return ()
+        return ("cpus",) if self.nodes or self.gpus or self.gpus_per_node else ("chunks", "cpus")
 
     def _requirement(self, chunk_count: int) -> Expression | None:
         choices = self.choices

@@ -5,7 +5,6 @@ import re
 from batchyard.dialects.signals import parse_signal
 from batchyard.dialects.slurm.choices import Choices
 from batchyard.dialects.slurm.job_options import NOTED
-from batchyard.dialects.slurm.values import one_of
 from batchyard.model.errors import RefusalError
 from batchyard.model.text import printable
 
@@ -13,18 +12,13 @@ _SHOWN = frozenset(
     {
         *("--comment", "--constraint", "--dependency", "--exclude", "--nodelist"),
         *("--cpus-per-task", "--mincpus", "--overcommit", "--mem", "--mem-per-cpu"),
+        *("--mail-type", "--mail-user"),
     }
 )
-_MAIL_TYPES = (
-    "NONE BEGIN END FAIL REQUEUE ALL INVALID_DEPEND STAGE_OUT ARRAY_TASKS "
-    "TIME_LIMIT TIME_LIMIT_90 TIME_LIMIT_80 TIME_LIMIT_50"
-)
-_parse_mail_type = one_of(_MAIL_TYPES.split())
 
 
 def record(choices: Choices) -> dict[str, str]:
     """Attributes named after their options, without the dashes."""
-    choices.read("--mail-type", _check_mail_types, None)
     choices.read("--signal", _check_warning_signal, None)
     attributes = {}
     for name, choice in choices.given.items():
@@ -33,13 +27,6 @@ def record(choices: Choices) -> dict[str, str]:
         if name in NOTED or name in _SHOWN:
             attributes[name[2:]] = printable(choice.value.strip())
     return attributes
-
-
-def _check_mail_types(text: str) -> None:
-    # Slurm takes a list in which it knows at least one word, and real scripts lean on that.
-    words = text.upper().split(",")
-    if set(_MAIL_TYPES.split()).isdisjoint(words):
-        _parse_mail_type(words[0])
 
 
 def _check_warning_signal(text: str) -> None:

@@ -1,5 +1,6 @@
 """sbatch: submits a script, and can wait for it."""
 
+from batchyard.dialects import tickets
 from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.scripts import Script, read_script
 from batchyard.dialects.slurm.command_line import Parsed, SlurmCommand, check_cluster
@@ -29,7 +30,7 @@ async def _sbatch(caller: Caller, api: Api, options: Parsed, operands: list[str]
     try:
         if is_test:
             return await _report(caller, api, demand, await api.foresee(request))
-        job = await api.submit(request)
+        job = await tickets.submit(caller, api, request)
     except RefusalError as error:
         raise submission_failure(error, demand.queue, is_test) from None
 

@@ -11,6 +11,7 @@ from batchyard.dialects.slurm.dependencies import parse_dependency
 from batchyard.dialects.slurm.directives import gather
 from batchyard.dialects.slurm.environment import job_environment, process_limits
 from batchyard.dialects.slurm.layout import read_layout
+from batchyard.dialects.slurm.mail import read_mail
 from batchyard.dialects.slurm.moments import parse_moment
 from batchyard.dialects.slurm.recorded import record
 from batchyard.dialects.slurm.streams import read_streams
@@ -54,7 +55,7 @@ def build_request(
         -choices.read("--nice", parse_nice, 0, "Invalid --nice value"),
         choices.read("--licenses", parse_licenses, (), errors.BAD_LICENSE),
     )
-    attributes = record(choices)
+    mail, attributes = read_mail(choices), record(choices)
     if layout.tasks:
         attributes["ntasks"] = str(layout.tasks)
     if operands:
@@ -79,6 +80,7 @@ def build_request(
             choices.read("--kill-on-invalid-dep", _parse_yes_or_no, "no") == "no"
         ),
         rerun=_RERUN.get(choices.last_of("--requeue", "--no-requeue") or ""),
+        mail=mail,
     )
     name = choices.read("--job-name", parse_label, "") or posixpath.basename(script.path)
     return JobRequest(name, (step,), script.content, array, DIALECT)

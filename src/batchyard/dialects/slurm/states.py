@@ -57,6 +57,8 @@ _REASONS = {
     Reason.RESOURCES: "Resources",
     Reason.PRIORITY: "Priority",
     Reason.PREEMPTED: "Preempted",
+    Reason.ROUTING: "PartitionConfig",
+    Reason.SCHEDULING_OFF: "PartitionDown",
     Reason.LAUNCH_FAILED: "JobLaunchFailure",
 }
 # PSI/J gives up on a reason that it does not know, and Slurm's own OutOfMemory is one.
@@ -67,7 +69,7 @@ FAILURES = {
     State.LOST: "NodeDown",
 }
 _LIMIT = Reason.LIMIT
-_SYSTEM_HOLDS = frozenset({Hold.SYSTEM, Hold.SYSTEM | Hold.USER})
+_OWN_HOLDS = frozenset({Hold.NONE, Hold.USER})
 
 
 def code_of(member: Member) -> str:
@@ -76,7 +78,7 @@ def code_of(member: Member) -> str:
 
 def reason_of(member: Member) -> str:
     """Always one word, since clients split rows at blanks."""
-    if member.holds in _SYSTEM_HOLDS and member.ended is None:
+    if member.holds not in _OWN_HOLDS and member.ended is None:
         return "JobHeldAdmin"
     if member.reason is _LIMIT:
         limit = member.message.removeprefix("limit ").partition(":")[0]
