@@ -20,5 +20,5 @@ async def present(caller: Caller, api: Api) -> None:
     try:
         token = await caller.ask_client(["ticket", "--", api.credential_service()])
     except RefusalError:  # The client has told the caller why.
-        raise RefusalError("the queue needs a Kerberos ticket", Code.NEEDS_CREDENTIAL) from None
+        raise RefusalError("no Kerberos ticket was presented", Code.NEEDS_CREDENTIAL) from None
     await api.present_credential(token)

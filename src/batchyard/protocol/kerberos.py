@@ -6,13 +6,19 @@ These calls can block, on a KDC or on DNS. They use `gssapi.raw`, since the libr
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from batchyard.model.errors import Code, RefusalError
 from batchyard.model.text import printable, to_bytes, to_text
 
 if TYPE_CHECKING:
     from gssapi.raw import Name
+
+
+class Ticket(NamedTuple):
+    holder: str
+    service: str
+    seconds_left: int
 
 
 def make_token(service: str) -> bytes:
@@ -27,8 +33,8 @@ def make_token(service: str) -> bytes:
         return bytes(context.token or b"")
 
 
-def read_token(token: bytes, service: str, keytab: str, replay_cache: str) -> tuple[str, str]:
-    """The principals of the ticket's holder and of the service. A token is good only once."""
+def read_token(token: bytes, service: str, keytab: str, replay_cache: str) -> Ticket:
+    """A token is good only once."""
     with _refusing(f"the server cannot check Kerberos tickets for {service}"):
         from gssapi import raw
 
@@ -45,7 +51,8 @@ def read_token(token: bytes, service: str, keytab: str, replay_cache: str) -> tu
                 "the Kerberos ticket is not valid: it is incomplete", Code.NEEDS_CREDENTIAL
             )
         context = raw.inquire_context(accepted.context)
-        return _text(context.initiator_name), _text(context.target_name)
+        holder, target = _text(context.initiator_name), _text(context.target_name)
+        return Ticket(holder, target, accepted.lifetime or 0)
 
 
 @contextmanager

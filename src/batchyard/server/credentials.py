@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 
 from batchyard.model import caps
 from batchyard.model.errors import Code, RefusalError
@@ -18,10 +19,11 @@ def service_name(settings: Settings) -> str:
     return settings.kerberos.principal or f"host@{os.uname().nodename}"
 
 
-async def verify(core: Core, owner: Owner, token: bytes) -> None:
+async def verify(core: Core, owner: Owner, token: bytes) -> float:
+    """Returns the time at which the ticket ends."""
     caps.enforce(len(token), _MOST_TOKEN_BYTES, "the Kerberos token's size in bytes")
     settings = core.engine.settings
-    holder, service = await asyncio.to_thread(
+    holder, service, seconds_left = await asyncio.to_thread(
         kerberos.read_token,
         token,
         service_name(settings),
@@ -33,3 +35,4 @@ async def verify(core: Core, owner: Owner, token: bytes) -> None:
     if holder != expected:
         cause = f"the Kerberos ticket is that of {holder}, not of {expected}"
         raise RefusalError(printable(cause), Code.NEEDS_CREDENTIAL)
+    return time.time() + seconds_left
