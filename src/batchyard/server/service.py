@@ -62,7 +62,7 @@ class Service:
         self.principal = principal
         self._key = key
         self._actions = 0
-        self._credential = ""
+        self._ticket_ends = 0.0
 
     @property
     def server_name(self) -> str:
@@ -102,8 +102,11 @@ class Service:
         return credentials.service_name(self.settings)
 
     async def present_credential(self, token: bytes) -> None:
-        await credentials.verify(self.core, self.principal.owner, token)
-        self._credential = "krb5"
+        self._ticket_ends = await credentials.verify(self.core, self.principal.owner, token)
+
+    @property
+    def _credential(self) -> str:
+        return "krb5" if self._ticket_ends and time.time() < self._ticket_ends else ""
 
     async def census(self) -> dict[str, Census]:
         return summaries.census(self.core.engine)

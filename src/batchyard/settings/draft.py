@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from batchyard.model.errors import Code, RefusalError
+from batchyard.model.resources import BUILT_IN
 from batchyard.model.settings import TOKENS, ResourceSettings, Settings
 from batchyard.model.views import Edit, Key
 from batchyard.settings import references, tables
@@ -119,9 +120,19 @@ class Draft:
                     is_local = bool(layer) and any(key[0] == "queues" for key in self._stored)
                 case ("limits", name):
                     limit = settings.limits.get(name)
-                    is_local = limit is None or limit.resource != TOKENS
+                    kinds = limit and limit.resource, layer.get((*part, "resource"))
+                    lower = self._lower.get(part, {}).get((*part, "resource"))
+                    is_local = TOKENS not in (*kinds, lower)
                 case ("nodes", _):
-                    is_local = not edit.unset
+                    # A resource that is not declared takes its type from the nodes.
+                    named = (
+                        key[3]
+                        for key, _ in edit.set
+                        if key[0] == "nodes" and len(key) > 3 and key[2] != "notes"
+                    )
+                    is_local = not edit.unset and all(
+                        name in settings.resources or name in BUILT_IN for name in named
+                    )
                 case ("resources", name):
                     is_local = bool(layer) and name not in self._types and not self._names(name)
                 case _:
@@ -183,7 +194,6 @@ class Draft:
                 layers = [parts.get(("local",), {}) for parts in (self._lower, self._stored)]
                 local = tables.tables_of(layers)["local"]
                 settings.nodes[name] = tables.read_node(name, table or {}, local, node.hardware)
-                self._types = tables.resource_types(settings)
 
     def _check_part(self, part: Key) -> None:
         settings, name = self.settings, part[-1]
