@@ -1,56 +1,100 @@
-"""Jobs counted as PBS counts them: an array is one job, and each running subjob is another."""
+"""What the server works out about queues, nodes and itself, under PBS's attribute names."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
 
 from batchyard.dialects.interface import Api, Caller
-from batchyard.dialects.pbs.entries import entries_of, letter
-from batchyard.dialects.pbs.values import format_size
-from batchyard.model.job import Member
-from batchyard.model.views import Query
+from batchyard.dialects.pbs import PBS_VERSION
+from batchyard.dialects.pbs.names import job_id
+from batchyard.model import caps
+from batchyard.model.job import State
+from batchyard.model.views import Census, NodeView, Query
 
 _STATES = ("Transit", "Queued", "Held", "Waiting", "Running", "Exiting", "Begun")
+_NODE_STATES = {"full": "job-busy", "draining": "offline", "down": "state-unknown,down"}
+Facts = dict[str, dict[str, Any]]
 
 
-class Census:
-    def __init__(self) -> None:
-        self.states = Counter[str]()
-        """By the state's letter."""
-        self.assigned = Counter[str]()
+async def facts_of(kind: str, caller: Caller, api: Api) -> Facts:
+    """By the object's name."""
+    if kind == "node":
+        return await node_facts(caller, api)
+    if kind == "sched":
+        return {"default": {"sched_host": api.settings.host, "pbs_version": PBS_VERSION}}
+    if kind == "resource":
+        return {}
+    counts = await api.census()
+    if kind == "queue":
+        bound = {node.queue for node in api.settings.nodes.values()}
+        return {name: queue_facts(census, name in bound) for name, census in counts.items()}
+    facts = {
+        "server_state": "Active" if api.settings.scheduling.enabled else "Idle",
+        "server_host": api.settings.host or api.server_name,
+        "pbs_version": PBS_VERSION,
+        "query_other_jobs": "True",
+        "job_history_enable": "True",
+        "max_array_size": caps.ARRAY_SIZE,
+    }
+    return {api.server_name: facts | _totals(counts.values())}
 
-    def add(self, other: "Census") -> None:
-        self.states += other.states
-        self.assigned += other.assigned
 
-    def count(self, state: str, member: Member | None) -> None:
+def queue_facts(census: Census, has_nodes: bool) -> dict[str, Any]:
+    return _totals([census]) | {"hasnodes": has_nodes or None}
+
+
+def _totals(counts: Iterable[Census]) -> dict[str, Any]:
+    states, assigned = Counter[str](), Counter[str]()
+    for census in counts:
         # PBS has no count of suspended jobs, and its server keeps them in the running state.
-        self.states["R" if state == "S" else state] += 1
-        if member and member.run:
-            self.assigned["nodect"] += member.demand.shape.chunk_count
-            for share in member.run.shares:
-                self.assigned.update(mem=share.memory, ncpus=share.cpus * (state != "S"))
-
-    @property
-    def state_count(self) -> str:
-        return "".join(f"{name}:{self.states[name[0]]} " for name in _STATES)
-
-    @property
-    def resources_assigned(self) -> dict[str, str | int]:
-        return {
-            name: format_size(amount) if name == "mem" else amount
-            for name, amount in sorted(self.assigned.items())
-            if amount
-        }
+        states.update(Q=census.queued, H=census.held, W=census.waiting, B=census.begun)
+        states.update(R=census.running + census.suspended, E=census.exiting)
+        assigned.update(census.assigned)
+    return {
+        "states": states,
+        "total_jobs": states.total(),
+        "state_count": "".join(f"{name}:{states[name[0]]} " for name in _STATES),
+        "resources_assigned": {name: amount for name, amount in assigned.items() if amount},
+    }
 
 
-async def take_census(caller: Caller, api: Api) -> defaultdict[str, Census]:
-    """By queue."""
-    queues = defaultdict[str, Census](Census)
-    async for jobs in api.jobs(Query()):
-        for job, member, _, state in entries_of(jobs, subjobs=False):
-            if state not in "XF":
-                queues[(member or job).demand.queue].count(state, member)
-            for subjob in () if member else job.members:
-                if subjob.run and subjob.ended is None:
-                    queues[subjob.demand.queue].count(letter(job, subjob), subjob)
-        await caller.flush()
-    return queues
+async def node_facts(caller: Caller, api: Api) -> Facts:
+    """`runs` has, for each job on the node, its id, its CPUs there, and whether it is suspended."""
+    views = await api.nodes()
+    runs = defaultdict[str, list[tuple[str, int, bool]]](list)
+    exclusive = set[str]()
+    if ids := tuple({job for view in views for job in view.jobs}):
+        async for jobs in api.jobs(Query(ids=ids)):
+            for job in jobs:
+                for member in (each for each in job.members if each.ended is None):
+                    index = member.index if job.array or len(job.members) > 1 else None
+                    suspended = member.state is State.SUSPENDED
+                    for share in member.run.shares if member.run else ():
+                        name = job_id(job.id, api.server_name, index)
+                        runs[share.node].append((name, share.cpus, suspended))
+                        if member.demand.shape.exclusive:
+                            exclusive.add(share.node)
+            await caller.flush()
+    return {view.name: _node(api, view, runs[view.name], view.name in exclusive) for view in views}
+
+
+def _node(
+    api: Api, view: NodeView, runs: list[tuple[str, int, bool]], exclusive: bool
+) -> dict[str, Any]:
+    node = api.settings.nodes.get(view.name)
+    state = "job-exclusive" if exclusive else _NODE_STATES.get(view.state, "free")
+    if node and node.offline:
+        state = "offline" if state == "free" else f"{state},offline"
+    slots = (name for name, cpus, suspended in runs if not suspended for _ in range(cpus))
+    used = {name: view.resources_used.get(name, 0) for name in view.resources}
+    return {
+        "view": view,
+        "runs": runs,
+        "Mom": node.hardware.host if node and node.hardware else view.name,
+        "ntype": "PBS",
+        "state": state,
+        "pcpus": node.hardware.cpus if node and node.hardware else view.cpus,
+        "jobs": ", ".join(f"{name}/{slot}" for slot, name in enumerate(slots)) or None,
+        "resources_assigned": {"cpus": view.cpus_used, "memory": view.memory_used, **used},
+        "sharing": "default_shared",
+    }

@@ -1,0 +1,1 @@
+"""What administrators use: qmgr, its attributes as native settings, and pbsnodes."""
