@@ -3,6 +3,7 @@
 import gc
 import os
 from importlib import import_module
+from keyword import iskeyword
 
 import click
 
@@ -23,6 +24,7 @@ _MODULE_OF = {
     "hold": "actions",
     "release": "actions",
     "check": "checking",
+    "import": "importing",
     "simulate": "simulating",
     "up": "managing",
     "down": "managing",
@@ -34,6 +36,8 @@ _MODULE_OF = {
     "limits": "instance_views",
     "config": "instance_views",
 }
+_HIDDEN = {"ticket": "ticket"}
+"""What the classic commands ask of their caller's own client."""
 
 
 class _LazyGroup(click.Group):
@@ -41,12 +45,14 @@ class _LazyGroup(click.Group):
         return list(_MODULE_OF)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULE_OF:
+        if not (name := _MODULE_OF.get(cmd_name) or _HIDDEN.get(cmd_name)):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"No such command {cmd_name!r}{suggestion(cmd_name, _MODULE_OF) or '.'}")
-        module = import_module(f"{__package__}.{_MODULE_OF[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+        module = import_module(f"{__package__}.{name}")
+        command: click.Command = getattr(
+            module, f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name
+        )
         return command
 
 

@@ -1,5 +1,6 @@
 """`check`: reads scripts and configuration files with no server."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,11 +12,12 @@ from batchyard.cli.output import json_option, moment, say, write_fields, write_j
 from batchyard.cli.records import Record, demand_record
 from batchyard.client.building import script_request
 from batchyard.client.options import Choices
+from batchyard.client.site_files import Finding, SiteFile
 from batchyard.model import expressions, indices, templates
 from batchyard.model.errors import RefusalError
 from batchyard.model.quantities import format_duration
 from batchyard.model.request import JobRequest, Step
-from batchyard.model.text import printable
+from batchyard.model.text import counted, printable
 from batchyard.settings.files import read_settings
 
 _KINDS = {
@@ -24,6 +26,8 @@ _KINDS = {
     "loadleveler": "a LoadLeveler job command file",
     "script": "a script with no directives",
     "settings": "Batchyard settings",
+    "qmgr": "qmgr directives",
+    "nodes": "Torque's list of nodes",
 }
 
 
@@ -33,7 +37,7 @@ _KINDS = {
 )
 @json_option
 def check(files: tuple[str, ...], as_json: bool) -> None:
-    """Print what is understood of job scripts, or of settings (*.toml).
+    """Print what is understood of job scripts, qmgr dumps or settings (*.toml).
 
     Needs no server, and runs nothing. Exits with status 1 if any file has an error.
 
@@ -45,10 +49,10 @@ def check(files: tuple[str, ...], as_json: bool) -> None:
     reports = []
     for path in files:
         reports.append(report := _examine(path))
+        if not as_json and report["kind"]:
+            _print(report)
         if report["error"]:
             say(report["error"])
-        elif not as_json:
-            _print(report)
     if as_json:
         write_json(reports)
     if any(report["error"] for report in reports):
@@ -60,10 +64,24 @@ def _examine(path: str) -> Record:
     try:
         if path.lower().endswith(".toml"):
             return report | {"kind": "settings", "settings": read_settings(path)}
+        # A pipe could not be read a second time, as a script.
+        if os.path.isfile(path) and (site_file := SiteFile.read(path)):
+            return report | _site_record(site_file)
         request = script_request(path, (), Choices())
         return report | {"kind": request.dialect or "script", "job": _request_record(request)}
     except RefusalError as error:
         return report | {"error": printable(error.message)}
+
+
+def _site_record(file: SiteFile) -> Record:
+    findings = file.rehearse()
+    refused = sum(finding.outcome == "refused" for finding in findings)
+    return {
+        "kind": file.kind,
+        "error": f"{printable(file.path)}: {counted(refused, 'line')} refused" if refused else None,
+        "directives": len(file.statements),
+        "findings": [finding._asdict() for finding in findings],
+    }
 
 
 def _request_record(request: JobRequest) -> Record:
@@ -98,6 +116,9 @@ def _print(report: Record) -> None:
     write_lines([f"{report['file']}: {_KINDS[report['kind']]}"])
     if "settings" in report:
         write_fields(_flattened(report["settings"]), indent="  ")
+        return
+    if "findings" in report:
+        write_lines(f"  {Finding(**each).describe(report['file'])}" for each in report["findings"])
         return
     job = report["job"]
     limit = f", at most {job['max_running']} at a time" if job["max_running"] else ""

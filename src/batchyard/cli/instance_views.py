@@ -150,6 +150,7 @@ def _node_row(node: NodeView) -> tuple[object, ...]:
 
 def _queue_row(queue: QueueView) -> tuple[object, ...]:
     closures = ["disabled"] * (not queue.enabled) + ["stopped"] * (not queue.started)
+    closures += ["routing"] * (queue.type == "route")
     return (
         queue.name + "*" * queue.default,
         ",".join(closures) or "open",
@@ -171,7 +172,7 @@ def _limit_row(limit: LimitView) -> tuple[object, ...]:
         limit.resource,
         limit.counts,
         None if limit.per else spell(limit.used),
-        spell(limit.max),
+        None if limit.max is None else spell(limit.max),
         None if limit.per else limit.waiting,
         limit.excess,
     )

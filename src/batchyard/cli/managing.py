@@ -105,6 +105,10 @@ def reload() -> None:
     A file with an error changes nothing, and is reported with its line. The agents of nodes
     that the files add are started.
     """
+    reload_instance()
+
+
+def reload_instance() -> None:
     from batchyard.instance import control
 
     session = connect()

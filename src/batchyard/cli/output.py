@@ -17,7 +17,7 @@ _STYLE_OF_STATE = {
     **dict.fromkeys(("running", "mixed", "full"), "cyan"),
     **dict.fromkeys(("completed", "idle", "open"), "green"),
     **dict.fromkeys(("held", "suspended", "cancelled", "not_run"), "yellow"),
-    **dict.fromkeys(("draining", "stopped"), "yellow"),
+    **dict.fromkeys(("draining", "offline", "stopped"), "yellow"),
     **dict.fromkeys(("failed", "timeout", "out_of_memory", "lost", "down", "disabled"), "red"),
 }
 

@@ -12,11 +12,22 @@ from batchyard.dialects.origin import Origin
 from batchyard.model import templates
 from batchyard.model.errors import RefusalError
 from batchyard.model.expressions import AllOf, Expression
-from batchyard.model.request import Hold, JobRequest, Output, ProcessLimit, Program, Step
+from batchyard.model.request import (
+    Chunk,
+    Demand,
+    Hold,
+    JobRequest,
+    Output,
+    ProcessLimit,
+    Program,
+    Shape,
+    Step,
+)
 from batchyard.model.text import pack_environment, printable, to_bytes, to_text, unpack_environment
 
 _STEM = f"batchyard-{templates.gap('member')}".encode()
 _DEFAULT_OUTPUT = Output(_STEM + b".out", chosen=False)
+_NOTHING_ASKED = Demand(shape=Shape((Chunk(unsaid=("cpus",)),)))
 # Not carried over: one counts the user's processes on the whole host, and Linux ignores the other.
 _OF_HOST = ("NPROC", "RSS")
 
@@ -91,7 +102,8 @@ def _native_step(arguments: tuple[bytes, ...], origin: Origin) -> Step:
     )
     directory = to_bytes(origin.directory)
     program = Program(arguments, directory, _DEFAULT_OUTPUT, umask=origin.umask, limits=limits)
-    return Step(program, environment=pack_environment(origin.inheritable_environment()))
+    environment = pack_environment(origin.inheritable_environment())
+    return Step(program, demand=_NOTHING_ASKED, environment=environment)
 
 
 def _with_an_output_for_each_member(program: Program, origin: Origin) -> Program:

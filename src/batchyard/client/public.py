@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Iterable, Sequence
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 from msgspec.structs import replace
 
@@ -18,6 +18,9 @@ from batchyard.model.errors import RefusalError
 from batchyard.model.job import State
 from batchyard.model.references import Reference, parse_reference
 from batchyard.model.views import Query
+
+if TYPE_CHECKING:
+    from batchyard.client.queues import Queue
 
 __all__ = ["Client", "Job", "RefusalError", "State", "UnreachableError"]
 
@@ -81,6 +84,12 @@ class Client:
         """Everyone's unfinished jobs, in id order. With `all`, the history too."""
         records = self._session.jobs(Query(ended_since=0 if all else None))
         return [Job(self._session, record.id, record) for record in records]
+
+    def queue(self, name: str) -> "Queue":
+        """A queue, with PBS's attributes as typed values: see `batchyard.pbs`."""
+        from batchyard.client.queues import Queue  # Submitting does not pay for the tables.
+
+        return Queue(self._session, name)
 
     def job(self, id: int | str) -> Job:
         """A job, live or ended, by its id in any dialect's spelling."""

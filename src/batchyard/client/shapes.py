@@ -53,6 +53,8 @@ def _as_alike_nodes(shape: Shape, nodes: int, cpus: int | None) -> Shape:
         tasks=share(shape.tasks),
         resources=tuple((name, share(total)) for name, total in resources.items()),
         requirement=shape.chunks[0].requirement,
+        unsaid=("cpus",) if cpus is None and "cpus" in shape.chunks[0].unsaid else (),
+        attributes=shape.chunks[0].attributes,
     )
     return replace(shape, chunks=(each,), spread=Spread.SCATTER if nodes > 1 else Spread.FREE)
 
