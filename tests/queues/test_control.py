@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 from msgspec.structs import replace
-from queues.bench import ANN, BOB, Bench, nodes_of
+from queues.bench import ANN, BOB, Bench, nodes_of, request
 
 from batchyard.engine import summaries
 from batchyard.engine.engine import Engine
@@ -182,3 +182,24 @@ def test_the_books_are_always_those_of_a_restart(seed):
         restarted = Engine(bench.engine.settings)
         restarted.restore(deepcopy(list(bench.engine.jobs.values())), {}, bench.now)
         assert books(restarted) == books(bench.engine)
+
+
+def test_a_job_waits_for_those_that_are_put_ahead_of_it():
+    bench = Bench()
+    last = bench.submit(awaits=2)
+
+    def ahead(owner=ANN):
+        wanted = replace(request(), before=(After(last.id),))
+        (id,) = bench.engine.submit([wanted], owner, {}, bench.now)
+        bench.wait(0)
+        return bench.engine.jobs[id]
+
+    assert code_of(ahead, BOB) is Code.FORBIDDEN
+    first = ahead()
+    assert "waits for 1 more job" in bench.why(last)
+    second = ahead()
+    assert code_of(ahead) is Code.BAD_DEPENDENCY
+    for job in (first, second):
+        assert last.state is State.QUEUED
+        bench.finish(job)
+    assert last.state is State.RUNNING

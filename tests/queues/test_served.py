@@ -4,13 +4,15 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from queues.bench import request
 from support import eventually
 
 from batchyard.client.session import Session
 from batchyard.home import Home
 from batchyard.model.errors import Code
+from batchyard.model.expressions import After
 from batchyard.model.references import Reference
-from batchyard.model.request import Alteration, Output
+from batchyard.model.request import Alteration, Hold, Output
 from batchyard.model.views import Edit
 
 SITE = """
@@ -61,3 +63,47 @@ def test_a_job_is_run_out_of_turn_and_again(batchyard_cluster):
     eventually(lambda: session.job(reference).state == "queued")
     session.move(reference, "")
     eventually(lambda: Path("runs").read_text() == "run\nrun\n")
+
+
+def test_a_dependency_on_later_jobs_survives_a_restart(batchyard_cluster):
+    session = Session(Home(batchyard_cluster.home))
+    last = session.submit(request(awaits=2))
+    ended = session.submit(replace(request(), before=(After(last),)))
+    session.wait(Reference(ended), 20)
+    held = session.submit(replace(request(holds=Hold.USER), before=(After(last),)))
+    batchyard_cluster.down()
+    batchyard_cluster.up()
+    assert session.job(Reference(last)).members[0].reason == "dependency"
+    session.release(Reference(held))
+    assert session.wait(Reference(last), 20).state == "completed"
+
+
+RIGHTS = """
+server.operators = ["$bob@*"]
+queues.workq = { acl_group_enable = true, acl_groups = ["TEAM"] }
+"""
+EDITS = """
+from batchyard.client.session import Session
+from batchyard.home import Home
+from batchyard.model.views import Edit
+keys = [("workq", "started"), ("workq", "from_route_only"), ("new", "started")]
+keys = [("queues", *key) for key in keys]
+answers = Session(Home.find()).edit_settings([Edit(set=((key, False),)) for key in keys])
+print(*(answer.code if answer else "ok" for answer in answers))
+"""
+
+
+def test_real_groups_and_roles(shared_instance, accounts):
+    people = accounts.alice, accounts.bob, accounts.root
+    alice, bob, root = map(shared_instance.shell, people)
+    shared_instance.configure(RIGHTS.replace("TEAM", accounts.team))
+    root.run("batchyard", "reload")
+    alice.run("batchyard", "submit", "--", "true")
+    for outsider in (bob, root):
+        refused = outsider.run("batchyard", "submit", "--", "true", check=False)
+        assert "takes no jobs from the groups" in refused.stderr
+    assert [each.run("python", "-c", EDITS).stdout.split() for each in (alice, bob, root)] == [
+        ["forbidden", "forbidden", "forbidden"],
+        ["ok", "forbidden", "forbidden"],
+        ["ok", "ok", "ok"],
+    ]

@@ -80,6 +80,7 @@ def _check_step(step: Step) -> None:
     if not step.program.arguments:
         raise RefusalError("there is no command to run")
     check_conditions(step)
+    check_amount(step.awaits, 0, "the number of jobs that it awaits", caps.EXPRESSION_TERMS)
 
 
 def _check_shape(shape: Shape) -> None:

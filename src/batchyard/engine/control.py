@@ -141,7 +141,7 @@ class Control(Routing):
         past: Mapping[int, Job],
     ) -> None:
         def known(leaf: After) -> bool:
-            if leaf.job >= job.id:  # So that there can be no cycle.
+            if leaf.job == job.id or (leaf.job > job.id and not leaf.later):
                 cause = "a job can depend only on jobs that were submitted before it"
                 raise RefusalError(cause, Code.BAD_DEPENDENCY)
             return bool(self.dependencies.find(leaf, past))

@@ -116,7 +116,7 @@ class Dependencies:
                 self._answer(parent, not gate.decisive)
         elif isinstance(term, After):
             # A job submitted later is not the one that was meant, and could close a cycle.
-            exists = term.job < job.id
+            exists = term.job < job.id or term.later
             if term.job == THIS_JOB:
                 term = After(job.id, term.event, term.index, term.operator, term.status)
             subject = self.find(term, past)

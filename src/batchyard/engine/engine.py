@@ -11,7 +11,7 @@ from sys import intern
 from msgspec.structs import replace
 
 from batchyard.engine import admission, arrays, routes
-from batchyard.engine.control import Control
+from batchyard.engine.followers import Followers
 from batchyard.engine.gate import Applicant
 from batchyard.engine.lifecycle import UNCONDITIONAL
 from batchyard.model import indices
@@ -28,7 +28,7 @@ _QUEUED = Happened.QUEUED
 _shared_conditions = lru_cache(maxsize=1024)(Conditions)
 
 
-class Engine(Control):
+class Engine(Followers):
     def __init__(self, settings: Settings, next_id: int = 1, usage: Iterable[Usage] = ()) -> None:
         super().__init__(settings, usage)
         self.next_id = max(next_id, settings.next_job_number)
@@ -61,6 +61,8 @@ class Engine(Control):
     ) -> list[Job]:
         """The jobs that `submit` would make. Nothing changes."""
         applicant = Applicant(owner, {}, credential)
+        if followers := [each for request in requests for each in request.before]:
+            self._check_followers(followers, owner)
         return [
             self._new_job(id, request, applicant, past, now)
             for id, request in enumerate(requests, self.next_id)
@@ -87,6 +89,9 @@ class Engine(Control):
                     event.demand = self.gate.offer(first).demand
                     self._tell(_QUEUED, job, member, now)
         self.restore(jobs, past, now)
+        for job, request in zip(jobs, requests, strict=True):
+            for follower in request.before:
+                self._put_ahead(job, follower, past, now)
         return [job.id for job in jobs]
 
     def advance(self, now: float) -> None:
@@ -183,7 +188,7 @@ class Engine(Control):
 
 
 def _conditions(step: Step, credential: str) -> Conditions:
-    if step.dependency is None and step.start_after is None:
+    if step.dependency is None and step.start_after is None and not step.awaits:
         if step.rerun is None and not (step.mail or step.checkpoint or credential):
             return UNCONDITIONAL
         return _shared_conditions(
@@ -197,4 +202,5 @@ def _conditions(step: Step, credential: str) -> Conditions:
         step.mail,
         step.checkpoint,
         credential,
+        step.awaits,
     )

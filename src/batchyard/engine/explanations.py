@@ -82,7 +82,7 @@ class Explainer:
             member.state, member.reason = State.HELD, Reason.HELD
         elif self._engine.settings.queue(member.demand.queue).type == "route":
             member.reason = Reason.ROUTING
-        elif verdict is None:
+        elif verdict is None or conditions.awaits:
             member.reason = Reason.DEPENDENCY
         elif (conditions.start_after or 0) > self._now:
             member.reason = Reason.START_TIME
@@ -147,6 +147,8 @@ class Explainer:
             case Reason.HELD:
                 release = f"`batchyard release {job.id}`" if is_submitted else "it is released"
                 return f"{'is' if is_submitted else 'would be'} held until {release}"
+            case Reason.DEPENDENCY if count := member.conditions.awaits:
+                return f"{waits} for {counted(count, 'more job')} to be submitted ahead of it"
             case Reason.DEPENDENCY:
                 return f"{waits} until {awaited}"
             case Reason.DEPENDENCY_FAILED:

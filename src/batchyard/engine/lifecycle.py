@@ -122,7 +122,7 @@ class Lifecycle:
                 return
         elif member.holds:
             reason = Reason.HELD
-        elif verdict is None and not is_routed:
+        elif (verdict is None or conditions.awaits) and not is_routed:
             reason = Reason.DEPENDENCY
         elif conditions.start_after and conditions.start_after > now:
             reason = Reason.START_TIME

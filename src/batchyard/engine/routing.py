@@ -68,7 +68,7 @@ class Routing(Execution):
     def _apply_to(
         self, queue: str, job: Job, unit: Unit, pending: Pending, forced: bool, credential: str
     ) -> Demand:
-        offer = self.gate.offer(replace(unit[0].demand.asked, queue=queue))
+        offer = self.gate.offer(replace(unit[-1].demand.asked, queue=queue))
         if not forced:
             applicant = self._leaving(job, unit, pending)
             applicant.credential = applicant.credential or credential

@@ -65,6 +65,8 @@ class After(Struct, frozen=True, tag="after", array_like=True):
     index: int | None = None
     operator: Operator = "=="
     status: int = 0
+    later: bool = False
+    """The job may be younger than the one that waits. Otherwise such an id means no job."""
 
 
 class Singleton(Struct, frozen=True, tag="singleton", array_like=True):

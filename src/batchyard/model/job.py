@@ -134,6 +134,8 @@ class Conditions(Struct, frozen=True, array_like=True, gc=False):
     checkpoint: Checkpoint | None = None
     credential: str = ""
     """The kind that its submitter presented."""
+    awaits: int = 0
+    """How many later jobs have yet to add themselves to its dependency."""
 
 
 class Route(Struct, frozen=True, array_like=True, gc=False):

@@ -8,7 +8,7 @@ from enum import IntFlag, StrEnum, auto
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from batchyard.model.expressions import Expression
+from batchyard.model.expressions import After, Expression
 from batchyard.model.indices import Indices
 
 GPU = "gpu"
@@ -230,6 +230,8 @@ class Step(Struct, frozen=True, array_like=True):
     """Whether it may start again from the top. If it does not say, preemption may do that."""
     mail: Mail | None = None
     checkpoint: Checkpoint | None = None
+    awaits: int = 0
+    """It waits until this many later jobs have named it in their `before`."""
 
 
 class ArrayRequest(Struct, frozen=True, array_like=True):
@@ -249,6 +251,8 @@ class JobRequest(Struct, frozen=True, array_like=True):
     """Stays queued, with the reason, if no node could ever run it; else it is refused."""
     unknown_dependency_is_false: bool = False
     """Otherwise a dependency on a job that nobody remembers is refused."""
+    before: tuple[After, ...] = ()
+    """Jobs of the same owner that `awaits` this one, each with the event that it is to wait for."""
 
 
 class Alteration(Struct, frozen=True):

@@ -50,13 +50,13 @@ class Preemptor:
         # Those that are leaving anyway, then the least urgent, then those with least to lose.
         candidates.sort(key=lambda b: (not _is_stopping(b), self._priority(b), -b.since, -b.serial))
         steps: list[_Step] = [(each, False) for each in candidates if _is_stopping(each)]
-        # A member that can both save its state and start over is requeued only once.
-        steps += {
-            (booking.serial, method == "suspend"): (booking, method == "suspend")
-            for method in self._methods
-            for booking in candidates
-            if not _is_stopping(booking) and _allows(booking.member, method)
-        }.values()
+        for method in self._methods:
+            for booking in candidates:
+                member = booking.member
+                if method == "suspend" and member.state is State.RUNNING:
+                    steps += [(booking, True)] * (not _is_stopping(booking))
+                elif method == _way_to_stop(member, self._methods):
+                    steps += [(booking, False)] * (not _is_stopping(booking))
         if not self._place(lane, among, steps):
             return None
         steps = self._fewest(lane, among, steps)
@@ -121,12 +121,11 @@ class Preemptor:
         return self._settings.queue(booking.member.demand.queue).priority
 
 
-def _allows(member: Member, method: Method) -> bool:
-    if method == "suspend":
-        return member.state is State.RUNNING
-    if method == "checkpoint":
-        return member.conditions.checkpoint is not None
-    return member.conditions.rerun is not False
+def _way_to_stop(member: Member, methods: tuple[Method, ...]) -> Method | None:
+    """The first method that would end its run, of those that it allows."""
+    conditions = member.conditions
+    allowed = {"checkpoint": conditions.checkpoint, "requeue": conditions.rerun is not False}
+    return next((method for method in methods if allowed.get(method)), None)
 
 
 def _soft_counters(booking: Booking) -> list[Counter]:

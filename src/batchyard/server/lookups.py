@@ -1,0 +1,143 @@
+"""The part of the typed API that finds and shows jobs, with one caller's rights."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from batchyard.engine import arrays
+from batchyard.engine.explanations import Explainer
+from batchyard.model.errors import Code, RefusalError
+from batchyard.model.job import Job
+from batchyard.model.references import Reference
+from batchyard.model.settings import Settings
+from batchyard.model.views import (
+    Details,
+    Explanation,
+    Query,
+)
+from batchyard.server.agents import Agents
+from batchyard.server.core import Core
+from batchyard.server.permissions import Action, Principal
+from batchyard.server.waiters import Waiters
+
+_JOBS_PER_PIECE = 500
+
+
+class Lookups:
+    def __init__(self, core: Core, agents: Agents, waiters: Waiters, principal: Principal) -> None:
+        self.core = core
+        self.agents = agents
+        self.waiters = waiters
+        self.principal = principal
+
+    @property
+    def server_name(self) -> str:
+        return self.core.engine.settings.name
+
+    @property
+    def settings(self) -> Settings:
+        return self.core.engine.settings
+
+    @property
+    def is_operator(self) -> bool:
+        return self.principal.may(Action.OPERATE, self.settings)
+
+    @property
+    def is_manager(self) -> bool:
+        return self.principal.may(Action.MANAGE, self.settings)
+
+    async def jobs(self, query: Query) -> AsyncIterator[list[Job]]:
+        core, users = self.core, set(query.users)
+        if query.ids:
+            ids = sorted(set(query.ids))
+        else:
+            ids = list(core.engine.jobs)
+            if query.ended_since is not None:
+                ids += core.synced_history().store.ids_ended_since(query.ended_since)
+                ids = sorted(set(ids))
+        with_history = bool(query.ids) or query.ended_since is not None
+        estimates = Explainer(core.engine, time.time()).estimates() if query.estimates else None
+        for start in range(0, len(ids), _JOBS_PER_PIECE):
+            if start:
+                await asyncio.sleep(0)
+            jobs = self._look_up(ids[start : start + _JOBS_PER_PIECE], with_history)
+            if users:
+                jobs = [job for job in jobs if job.owner.user in users]
+            if query.name:
+                jobs = [job for job in jobs if fnmatchcase(job.name, query.name)]
+            history = core.synced_history() if query.ended_members else None
+            explainer = Explainer(core.engine, time.time())
+            jobs = [explainer.with_reasons(job, estimates) for job in jobs]
+            if history:
+                jobs = [await history.with_all_members(job) for job in jobs]
+            if jobs:
+                yield jobs
+
+    async def job(self, reference: Reference, ended_members: bool = False) -> Job:
+        history = self.core.synced_history()
+        job = self._find(reference)
+        if reference.members:
+            job = history.with_ended_members(job, reference.members)
+            job = replace(job, members=arrays.narrowed(job, reference.members))
+            if not job.members:
+                raise _unknown(reference)
+        job = Explainer(self.core.engine, time.time()).with_reasons(job)
+        if ended_members and not reference.members:
+            return await history.with_all_members(job)
+        return job
+
+    async def details(self, job: int, with_script: bool = False) -> Details:
+        store = self.core.synced_history().store
+        private = self._may(Action.READ_PRIVATE, self._find(Reference(job)))
+        programs, digests = zip(*store.steps(job), strict=True)
+        if not private:
+            return Details(
+                [replace(program, arguments=(), variables={}) for program in programs], None, None
+            )
+        contents = {digest: store.content(digest) for digest in set(digests)}
+        environments = [contents[digest] for digest in digests]
+        live = job in self.core.engine.jobs
+        script = store.script(job) if with_script else None
+        return Details(list(programs), script, environments if live else None)
+
+    async def why(self, reference: Reference) -> Explanation:
+        job = await self.job(reference)
+        return Explainer(self.core.engine, time.time()).explain(job)
+
+    async def wait(self, reference: Reference, timeout: float | None = None) -> Job:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while live := self.core.engine.jobs.get(reference.job):
+            if reference.members and not is_unfinished(live, reference):
+                break
+            left = None if deadline is None else deadline - time.monotonic()
+            if left is not None and not left > 0:
+                break
+            await self.waiters.until_progress(reference.job, bool(reference.members), left)
+        return await self.job(reference)
+
+    def _may(self, action: Action, job: Job) -> bool:
+        return self.principal.may(action, self.core.engine.settings, job)
+
+    def _find(self, reference: Reference) -> Job:
+        if found := self._look_up([reference.job], with_history=True):
+            return found[0]
+        raise _unknown(reference)
+
+    def _look_up(self, ids: list[int], with_history: bool) -> list[Job]:
+        live = self.core.engine.jobs
+        if with_history and not all(id in live for id in ids):
+            store = self.core.synced_history().store
+            ended = {job.id: job for job in store.jobs(id for id in ids if id not in live)}
+            return [job for id in ids if (job := live.get(id) or ended.get(id))]
+        return [live[id] for id in ids if id in live]
+
+
+def is_unfinished(job: Job, reference: Reference) -> bool:
+    return any(member.ended is None for member, _, _ in arrays.overlapping(job, reference.members))
+
+
+def _unknown(reference: Reference) -> RefusalError:
+    return RefusalError(f"there is no job {reference}", Code.UNKNOWN_JOB)
