@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 from queues.bench import BOB, Bench
 
 from batchyard.model.errors import Code
@@ -98,3 +101,12 @@ def test_a_credential_travels_with_the_job():
     bench = Bench(router("a", ["b"]) + router("b", ["safe"]) + guarded)
     assert bench.refusal(queue="b").code is Code.NEEDS_CREDENTIAL
     assert bench.submit(queue="a", credential="krb5").demand.queue == "safe"
+
+
+def test_the_example_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs/queues.md").read_text()
+    bench = Bench(re.search(r"(?s)```toml\n(.*?)```", page)[1])
+    short, long = bench.submit(), bench.submit(time_limit=7200)
+    assert (short.demand.queue, short.demand.time_limit) == ("short", 3600)
+    assert (long.demand.queue, long.demand.shape.memory) == ("long", 2 * 2**30)
+    assert bench.refusal(time_limit=7200, owner=BOB).code is Code.NO_ROUTE

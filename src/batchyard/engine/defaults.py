@@ -38,14 +38,14 @@ class Defaults:
         defaults = {name: most for name, most in maxima.items() if name not in _ALWAYS_ASKED}
         defaults |= server.default_resources | queue.default_resources
         own = self._own_figures(asked, queue)
-        figures = {name: each for name, each in defaults.items() if not _says(asked, name)} | own
+        figures = {name: defaults[name] for name in defaults.keys() - _said(asked)} | own
 
         shape = _with_count(asked.shape, figures)
         shape = self._with_chunks(shape, figures, own, server.default_chunk | queue.default_chunk)
 
         demand = replace(asked, shape=shape, time_limit=time_limit, resources=())
         # What the chunks add up to stands in place of a figure for the whole job.
-        left = {name: each for name, each in figures.items() if not _has(demand, name)}
+        left = {name: figures[name] for name in figures.keys() - _named(demand)}
         demand = self._with_tokens(replace(demand, resources=tuple(sorted(left.items()))))
         return asked if demand == asked else replace(demand, original=asked)
 
@@ -106,20 +106,20 @@ class Defaults:
         )
 
 
-def _says(demand: Demand, name: str) -> bool:
-    """Whether the user gave a figure for it anywhere."""
-    if name in _ALWAYS_ASKED:
-        word = "chunks" if name == "nodes" else name
-        return any(word not in chunk.unsaid for chunk in demand.shape.chunks)
-    return _has(demand, name)
+def _said(demand: Demand) -> set[str]:
+    """The resources for which the user gave a figure anywhere."""
+    chunks = demand.shape.chunks
+    unsaid = {name for name in _ALWAYS_ASKED if all(name in each.unsaid for each in chunks)}
+    return _named(demand) - unsaid - ({"nodes"} if "chunks" in unsaid else set())
 
 
-def _has(demand: Demand, name: str) -> bool:
+def _named(demand: Demand) -> set[str]:
+    """The resources that its chunks or tokens account for."""
     shape = demand.shape
-    if name == "memory" or name in _ALWAYS_ASKED:
-        return name != "memory" or shape.memory > 0
-    listed = [*shape.resources_per_node, *demand.tokens]
-    return name in dict(listed) or any(_lists(chunk, name) for chunk in shape.chunks)
+    names = {*_ALWAYS_ASKED, *dict(shape.resources_per_node), *dict(demand.tokens)}
+    for chunk in shape.chunks:
+        names.update(dict(chunk.resources), dict(chunk.attributes))
+    return names | {"memory"} if shape.memory else names
 
 
 def _lists(chunk: Chunk, name: str) -> bool:
