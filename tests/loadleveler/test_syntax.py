@@ -11,7 +11,7 @@ from msgspec import msgpack
 from batchyard.dialects.loadleveler.keywords import KEYWORDS
 from batchyard.model import caps, templates
 from batchyard.model.errors import Code, RefusalError
-from batchyard.model.request import Hold, Output
+from batchyard.model.request import Hold, Mail, MailOn, Output
 from batchyard.model.text import unpack_environment
 
 
@@ -154,12 +154,23 @@ def test_queue_is_required_and_ends_the_last_step(files):
     assert step.program.notes == ("line 2: keywords after the last queue have no effect",)
 
 
+@pytest.mark.parametrize(
+    ("directives", "mail"),
+    [
+        ([], Mail(MailOn.END)),
+        (["notification = never", "notify_user = ann"], None),
+        (["notification = Error", "notify_user = a@b.org"], Mail(MailOn.FAILURE, ("a@b.org",))),
+        (["notification = start"], Mail(MailOn.START)),
+        (["notify_user = <your address>"], None),
+    ],
+)
+def test_mail(files, directives, mail):
+    assert files.step(*directives).mail == mail
+
+
 def test_idle_keywords_are_noted_without_their_values(files):
     program = files.step("notify_user = ann@example.org", "rss_limit = 1gb").program
-    assert program.notes == (
-        "line 1: notify_user has no effect: no mail is sent",
-        "line 2: rss_limit has no effect: this limit is not enforced",
-    )
+    assert program.notes == ("line 2: rss_limit has no effect: this limit is not enforced",)
     assert "example" not in str(program.attributes)
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from batchyard.model.expressions import (
     OPERATORS,
@@ -155,7 +156,8 @@ def test_blue_gene_needs_a_blue_gene(files):
 )
 def test_tasks(files, directives, pieces, spread):
     shape = files.step("job_type = parallel", *directives).demand.shape
-    assert shape.chunks == tuple(Chunk(count, tasks, tasks=tasks) for count, tasks in pieces)
+    said = [replace(chunk, unsaid=()) for chunk in shape.chunks]
+    assert said == [Chunk(count, tasks, tasks=tasks) for count, tasks in pieces]
     assert shape.spread is spread
 
 

@@ -96,6 +96,19 @@ def test_arrays_and_dependencies(pbs, tmp_path):
     assert (tmp_path / "STDIN.o1.3").read_text() == f"1[3].{pbs.server} {array} 3\n"
 
 
+def test_dependencies_stated_from_the_earlier_job(pbs):
+    last, doomed = pbs.qsub("-W", "depend=on:2"), pbs.qsub("-W", "depend=on:1")
+    assert (pbs.job(last)["depend"], pbs.job(last)["job_state"]) == ("on:2", "H")
+    pbs.wait(pbs.qsub("-W", f"depend=beforeok:{last},beforenotok:{doomed}"))
+    assert "Exit_status" not in pbs.wait(doomed)
+    assert pbs.states() == {"1": "H"}
+    held = pbs.qsub("-h", "-W", f"depend=beforeany:{last}")
+    assert pbs.fails("qsub", "-W", f"depend=before:{held}", input="true\n")[0] == 166
+    assert pbs.states() == {"1": "H", "4": "H"}
+    pbs.run("qrls", held)
+    assert pbs.wait(last)["Exit_status"] == 0
+
+
 def test_block_returns_the_status(pbs, tmp_path):
     def blocked(*arguments, script="true\n"):
         result = pbs.run("qsub", "-Wblock=true", *arguments, input=script, check=False)

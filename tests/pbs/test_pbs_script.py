@@ -164,7 +164,9 @@ def test_staged_files(translate):
         ("-W depend=afterok:", 2, "not a job id"),
         ("-W depend=afterok:0", 2, "not a job id"),
         ("-W depend=afterok:1,2", 2, "not a dependency type"),
-        ("-W depend=before:1", 2, "not supported"),
+        ("-W depend=runone:1", 2, "not supported"),
+        ("-W depend=on:0", 2, "less than 1"),
+        ("-W depend=before:1[2]", 2, "whole job"),
         ("-W depnd=afterok:1", 154, "did you mean depend?"),
         ("-W stagein=a@-oProxyCommand:c", 2, "path@host:path"),
         ("-W sandbox=own", 2, "HOME or PRIVATE"),
@@ -312,7 +314,8 @@ def test_what_has_no_effect_is_noted_with_its_line(translate):
 _OPTIONS = [f"-{letter} " for letter in "NqlloejkJtWWvSFdwaAPCmMprcuR"]
 _PIECES = (
     "select= nodes= procs= place= walltime= mem= pmem= ncpus= ppn= gpus= cput= host= feature= wd "
-    "ompthreads= vmem= depend= afterok umask= block= stagein= sandbox= group= w= max_run_subjobs= 0 1 12 1200 99999999999 gb "
+    "ompthreads= vmem= depend= afterok before on umask= block= stagein= sandbox= "
+    "group= w= max_run_subjobs= 0 1 12 1200 99999999999 gb "
     ": : , + = - % # [ ] . $ ~ / @ ' \" \\ x true excl \udcff \x1b \u00b2 \u0661"
 )
 

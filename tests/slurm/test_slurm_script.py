@@ -18,7 +18,7 @@ from batchyard.engine.admission import check_request
 from batchyard.model import templates
 from batchyard.model.errors import RefusalError
 from batchyard.model.expressions import describe
-from batchyard.model.request import ProcessLimit, Spread
+from batchyard.model.request import Mail, MailOn, ProcessLimit, Spread
 from batchyard.model.text import to_bytes, unpack_environment
 
 NOW = datetime(2030, 6, 15, 10, 30, tzinfo=UTC).timestamp()
@@ -173,6 +173,21 @@ def test_nice_licenses_and_requeue():
     assert step("-c1").rerun is None
     assert step("--requeue --no-requeue --requeue").rerun is True
     assert step("--requeue", SBATCH_NO_REQUEUE="1").rerun is False
+
+
+@pytest.mark.parametrize(
+    ("options", "mail"),
+    [
+        ("--mail-user=ann", None),
+        ("--mail-type=NONE", None),
+        ("--mail-type=begin,FAIL", Mail(MailOn.START | MailOn.FAILURE)),
+        ("--mail-type=END --mail-user=a@b.org,c", Mail(MailOn.END, ("a@b.org", "c"))),
+        ("--mail-type=END,ARRAY_TASKS", Mail(MailOn.END | MailOn.EACH_MEMBER)),
+        ("--mail-type=END --mail-user=<address>", None),
+    ],
+)
+def test_mail(options, mail):
+    assert step(options).mail == mail
 
 
 def test_options_without_effect_are_noted():

@@ -13,7 +13,7 @@ from batchyard.dialects.pbs.catalogue import Catalogue
 from batchyard.dialects.pbs.checkpoints import read_checkpoint
 from batchyard.dialects.pbs.choices import Choice, Choices
 from batchyard.dialects.pbs.demands import read_demand
-from batchyard.dialects.pbs.dependencies import parse_dependency
+from batchyard.dialects.pbs.dependencies import parse_dependencies
 from batchyard.dialects.pbs.mail import read_mail
 from batchyard.dialects.pbs.outputs import PATHS, pack_path, read_outputs, unpack_path, without_host
 from batchyard.dialects.pbs.resource_list import RESOURCE_LIST, written_resources
@@ -21,6 +21,8 @@ from batchyard.dialects.pbs.resources import shapes_the_job
 from batchyard.dialects.pbs.script import parse_name, parse_rerun, parse_umask
 from batchyard.dialects.pbs.staging import parse_sandbox, read_transfers
 from batchyard.dialects.pbs.values import parse_date
+from batchyard.model.errors import RefusalError
+from batchyard.model.expressions import Expression
 from batchyard.model.job import Job, Member
 from batchyard.model.quantities import parse_count
 from batchyard.model.request import Alteration, Demand, Mail, MailOn, Program
@@ -73,7 +75,7 @@ def _conditions(choices: Choices, origin: Origin) -> dict[str, Any]:
         "-N": ("name", parse_name),
         "-a": ("start_after", lambda text: parse_date(text, origin)),
         "-r": ("rerun", parse_rerun),
-        "-W depend": ("dependency", lambda text: parse_dependency(text) if text else None),
+        "-W depend": ("dependency", _parse_dependency),
         "-W max_run_subjobs": ("max_running", lambda text: parse_count(text, 1)),
     }
     given = ((choices[key], *reader) for key, reader in readers.items() if key in choices)
@@ -81,6 +83,15 @@ def _conditions(choices: Choices, origin: Origin) -> dict[str, Any]:
     if "-c" in choices:
         changes["checkpoint"] = read_checkpoint(choices)
     return changes
+
+
+def _parse_dependency(text: str) -> Expression | None:
+    if not text:
+        return None
+    dependencies = parse_dependencies(text, later=True)
+    if dependencies.before or dependencies.awaits:
+        raise RefusalError("on and the before types are for qsub; alter the other job instead")
+    return dependencies.after
 
 
 def _demand(

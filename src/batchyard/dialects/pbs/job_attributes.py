@@ -104,8 +104,10 @@ def job_attributes(
 
 def _conditions(member: Member, own: dict[str, str], settings: Settings) -> _Found:
     conditions, found = member.conditions, _Found()
+    clauses = [f"on:{conditions.awaits}"] if conditions.awaits else []
     if conditions.dependency:
-        found["depend"] = describe_dependency(conditions.dependency, settings.name)
+        clauses.append(describe_dependency(conditions.dependency, settings.name))
+    found["depend"] = ",".join(clauses) or None
     if conditions.checkpoint:
         queue = settings.queue(member.demand.queue)
         found["Checkpoint"] = describe_checkpoint(conditions.checkpoint, queue)

@@ -50,6 +50,8 @@ async def run(caller: Caller, api: Api) -> int:
         members = [member for member in job.members if member.ended is None]
         if not members:
             raise RefusalError("", Code.JOB_ENDED)
+        if choices and len(members) > 1 and job.array is None:
+            raise RefusalError(f"its steps differ, so name one, as in {job.id}[0]")
         held = Hold.NONE
         for member in members:
             held |= member.holds

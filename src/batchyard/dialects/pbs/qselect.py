@@ -84,13 +84,15 @@ async def run(caller: Caller, api: Api) -> int:
     async for jobs in api.jobs(query):
         entries: Iterator[Entry] = entries_of(jobs, subjobs="-T" in given)
         while piece := list(islice(entries, _ENTRIES_PER_PIECE)):
+            lines = []
             for entry in piece:
                 job, member, index, _ = entry
                 if member is None and "-T" in given:
                     continue
                 if all(test(entry) for test in tests) and await _meets(entry, of_resources, api):
                     name = job_id(job.id, api.server_name, index if member else WHOLE_ARRAY)
-                    caller.write(f"{name}\n")
+                    lines.append(f"{name}\n")
+            caller.write("".join(lines))
             await caller.flush()
     return 0
 

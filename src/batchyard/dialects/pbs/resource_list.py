@@ -28,8 +28,8 @@ def resource_list(demand: Demand, own: dict[str, str], settings: Settings) -> di
     for chunk in shape.chunks:
         for name, amount in chunk.resources:
             totals[name] = totals.get(name, 0) + amount * chunk.count
-    for name, amount in (*demand.resources, *totals.items()):
-        listed[pbs_name(name)] = format_amount(type_of(name, settings), amount)
+    for name, figure in (*demand.resources, *totals.items()):
+        listed[pbs_name(name)] = format_amount(type_of(name, settings), figure)
     listed |= {"ncpus": shape.cpus, "nodect": shape.chunk_count}
     if shape.memory:
         listed["mem"] = format_size(shape.memory)

@@ -11,7 +11,7 @@ from batchyard.dialects.pbs.catalogue import Catalogue
 from batchyard.dialects.pbs.checkpoints import read_checkpoint
 from batchyard.dialects.pbs.choices import PREFIX, Choices
 from batchyard.dialects.pbs.demands import parse_word, read_demand
-from batchyard.dialects.pbs.dependencies import parse_dependency
+from batchyard.dialects.pbs.dependencies import Dependencies, parse_dependencies
 from batchyard.dialects.pbs.environment import named_variables, origin_variables
 from batchyard.dialects.pbs.mail import read_mail
 from batchyard.dialects.pbs.outputs import read_outputs, remembered
@@ -95,16 +95,18 @@ def build_request(
         stage_out=read_transfers(choices, "-W stageout", origin),
         private_directory=choices.read("-W sandbox", parse_sandbox, False),
     )
+    dependencies = choices.read("-W depend", parse_dependencies, Dependencies())
     step = Step(
         program,
         demand,
         pack_environment(environment | named),
         holds=Hold.USER if "-h" in choices else Hold.NONE,
         start_after=choices.read("-a", lambda text: parse_date(text, origin), None),
-        dependency=choices.read("-W depend", parse_dependency, None),
+        dependency=dependencies.after,
         rerun=choices.read("-r", parse_rerun, None),
         mail=read_mail(choices, array is not None),
         checkpoint=checkpoint,
+        awaits=dependencies.awaits,
     )
     return JobRequest(
         name,
@@ -114,6 +116,7 @@ def build_request(
         DIALECT,
         wait_if_too_big=True,
         unknown_dependency_is_false=True,
+        before=dependencies.before,
     )
 
 
