@@ -38,6 +38,7 @@ quick = settings(derandomize=True, max_examples=300, deadline=None, database=Non
         ("walltime=60", [Chunk()], Spread.PACK),
         ("ncpus=4,mem=1gb,ngpus=2", [Chunk(1, 4, GB, 1, (("gpu", 2),))], Spread.PACK),
         ("select=2", [Chunk(2)], Spread.FREE),
+        ("select=2,place=group=host", [Chunk(2)], Spread.PACK),
         ("select=2:ncpus=4:mpiprocs=2+mem=1GB", [Chunk(2, 4, 0, 2), Chunk(1, 1, GB)], Spread.FREE),
         ("select=1:scratch=1gb,place=pack", [Chunk(resources=(("scratch", GB),))], Spread.PACK),
         ("nodes=2:ppn=4,mem=2gb", [Chunk(2, 4, GB, 4)], Spread.SCATTER),

@@ -194,12 +194,16 @@ def _parse_place(text: str) -> tuple[Spread, bool, str]:
         else:
             nearest = suggestion(word, [*_SPREADS, *_SHARING])
             raise RefusalError(f"{word[:80]!r} is not a placement{nearest}")
+    if key == "arch" or (key in ("host", "vnode") and spread is Spread.SCATTER):
+        raise RefusalError(f"group={key} is not supported here")
+    if key in ("host", "vnode"):  # Each such set is one node.
+        return Spread.PACK, exclusive, ""
     return spread, exclusive, key
 
 
 def _placement_key(name: str, catalogue: Catalogue) -> str:
     custom = catalogue.find(name)
-    if custom is None and name not in ("host", "arch") and not catalogue.tolerates(""):
+    if custom is None and not catalogue.tolerates(""):
         cause = f"there is no resource {name[:80]}{suggestion(name, catalogue.names())}"
         raise PbsError(errors.UNKNOWN_RESOURCE.about(f": {name}"), cause)
     if custom and custom.type not in ("text", "words"):
