@@ -370,6 +370,7 @@ class Scheduler:
             self.waiting.rank(lane)
 
     def _line_changed(self, entry: Entry) -> None:
+        self._may_preempt = self.preemptor.enabled  # Another may now be first.
         if (frontier := self.promises.frontier) and entry <= frontier:
             self._drop_promises()
 
