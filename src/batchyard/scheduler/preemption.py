@@ -40,7 +40,7 @@ class Preemptor:
         return any(self._yields_to(booking, lane) for booking in self._exposed.values())
 
     def make_room(
-        self, lane: Lane, among: int, now: float
+        self, lane: Lane, among: int, now: float, may_suspend: bool = True
     ) -> tuple[Placement | None, list[Member]] | None:
         """A placement and whom to suspend for it; or no placement, and whom to requeue first.
 
@@ -53,7 +53,7 @@ class Preemptor:
         for method in self._methods:
             for booking in candidates:
                 member = booking.member
-                if method == "suspend" and member.state is State.RUNNING:
+                if method == "suspend" and may_suspend and member.state is State.RUNNING:
                     steps += [(booking, True)] * (not _is_stopping(booking))
                 elif method == "requeue" and member.conditions.rerun is not False:
                     steps += [(booking, False)] * (not _is_stopping(booking))
@@ -70,6 +70,9 @@ class Preemptor:
         if self._place(lane, among, [(each, False) for each in ending]):
             return None
         victims = [each.member for each in requeued if each.time > soon and not _is_stopping(each)]
+        if victims and lane.made_room and len(requeued) < len(steps):
+            # No promise guards room that still needs a suspension, and it has been lost once.
+            return self.make_room(lane, among, now, may_suspend=False)
         return (None, victims) if victims else None
 
     def _fewest(self, lane: Lane, among: int, steps: list[_Step]) -> list[_Step]:

@@ -64,6 +64,7 @@ class Scheduler:
         self._serials = count()
         self._nodes_up: int | None = None
         self._may_preempt = False
+        self._clearing: dict[Lane, None] = {}
         self._stale: deque[Lane] = deque()
         self.refresh_at: float | None = None
 
@@ -121,6 +122,7 @@ class Scheduler:
     def keep_room_for(self, decision: Decision) -> None:
         """Its victims are on their way back to the queue, where they might rank before it."""
         decision.lane.made_room = True
+        self._clearing[decision.lane] = None
         self.waiting.rank(decision.lane)
 
     def book(self, job: Job, member: Member, run: Run, now: float) -> None:
@@ -174,6 +176,8 @@ class Scheduler:
                 self._rank_by_soft_limit(pool)
         if self.preemptor.enabled:
             self.preemptor.forget(member)
+            if run.requeue:
+                self._wake_preemptors()
             self._may_preempt = True
         party, user = booking.party, booking.party.user
         self.fair_share.finish(party, booking.weight, booking.since, now)
@@ -311,6 +315,8 @@ class Scheduler:
             return None
         promised = sum(pool.bit for pool in promises.claims)
         found = self.preemptor.make_room(lane, self.cluster.up & ~promised, now)
+        if found and found[0] is None and lane.made_room and line.entries[0] is not entry:
+            return None  # It may have no promise to guard the room, and has lost it once.
         return Decision(lane.head, lane, *found) if found else None
 
     def _book(
@@ -354,6 +360,13 @@ class Scheduler:
         lane = Lane(kind, original.party, charges, resumes=True)
         self.waiting.open(member, lane)
         self.waiting.add(lane, member)
+
+    def _wake_preemptors(self) -> None:
+        """They may have others left to suspend, before the victim that has gone can return."""
+        self._clearing = {lane: None for lane in self._clearing if lane.made_room and lane.members}
+        for lane in self._clearing:
+            if lane.entry:
+                self.waiting.wake(lane.entry)
 
     def _wake_for_charges(self, charges: Charges) -> None:
         """Using more of a limit can put off the lane that others were waiting behind."""
