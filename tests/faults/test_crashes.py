@@ -134,6 +134,22 @@ def test_a_killed_keeper_takes_only_its_own_job(batchyard_cluster, agent_is_down
     assert bystander.open().job.wait(30).state == State.COMPLETED
 
 
+@pytest.mark.parametrize("agent_is_down", [False, True])
+def test_a_killed_keeper_leaves_no_hidden_output_or_tmpdir(batchyard_cluster, agent_is_down):
+    cluster = batchyard_cluster
+    gate = Gate("job", first="echo $TMPDIR; echo trouble >&2; touch $TMPDIR/file")
+    cluster.run("qsub", "-o", "out", "-e", "err", input=gate.script)
+    gate.started()
+    if agent_is_down:
+        crash(cluster, "agent")
+    kill(gate.keeper)
+    cluster.up()
+    assert cluster.client.job(1).wait(30).state == State.LOST
+    assert (lines("err"), list(Path().glob(".*"))) == (["trouble"], [])
+    assert lines("out")[0].startswith("/tmp/batchyard.1.")
+    assert not os.path.exists(lines("out")[0])
+
+
 def test_a_job_cannot_hang_itself_by_signalling_its_keeper(batchyard_cluster):
     cluster = batchyard_cluster
     jobs = cluster.client.submit_many(

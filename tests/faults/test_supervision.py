@@ -118,3 +118,9 @@ def test_a_job_stuck_opening_its_output_can_be_cancelled_after_a_restart(batchya
     job.cancel()
     with open("pipe"):
         assert job.wait(30).state == State.CANCELLED
+
+
+def test_hidden_output_survives_a_job_that_clears_its_directory(batchyard_cluster):
+    script = 'echo before; cd "$PBS_O_WORKDIR"; rm -r results; echo after\n'
+    batchyard_cluster.run("qsub", "-Wblock=true", "-joe", "-o", "results/log", input=script)
+    assert (lines("results/log"), os.listdir("results")) == (["before", "after"], ["log"])

@@ -133,3 +133,13 @@ def test_a_link_made_while_the_job_runs_is_not_followed(shared_instance, account
 
     assert (accounts.bob.home / "out").read_text() == "text\n"
     assert private.read_text() == "echo only-for-root\n"
+
+
+def test_what_a_killed_keeper_left_is_cleared_up_as_the_owner(shared_instance, accounts):
+    shell, home = shared_instance.shell(accounts.alice), accounts.alice.home
+    for name, first in (("open", "true"), ("closed", "chmod 500 closed")):
+        (home / f"{name}.sh").write_text(f"echo kept; {first}; kill -9 $PPID; sleep 60\n")
+        shell.run("qsub", "-Wblock=true", "-joe", "-o", f"{name}/log", f"{name}.sh", check=False)
+
+    assert (home / "open/log").read_text() == "kept\n"
+    assert os.listdir(home / "closed") == [".log.2.partial"]  # Root could have renamed it.

@@ -55,6 +55,7 @@ class Run:
         self._overdue_at = float("inf")
         self._overdue_state = State.LOST
         self._suspended_since: float | None = None
+        self._runs_again = False
         self._sweep: asyncio.Future[None] | None = None
 
     def start(self, order: Start) -> None:
@@ -88,7 +89,7 @@ class Run:
     def stop(self, phase: str, message: str, kill_delay: float, warning: int | None = None) -> None:
         if self.outcome:
             return
-        self._unstarted = None
+        self._unstarted, self._runs_again = None, phase == record.REQUEUED
         if self._keeper is None:
             self._end(Outcome(State.CANCELLED, time.time()))
             return
@@ -159,11 +160,15 @@ class Run:
             self._end(self._outcome_of(latest))
         elif keeper.channel.closed and latest:
             self._sweep = asyncio.get_running_loop().run_in_executor(
-                None, strays.sweep, self._spool, keeper.name, keeper.pid, self._pool.nursery
+                None, self._clear_up_after, keeper, self._pool.nursery
             )
             self._sweep.add_done_callback(lambda _: self._end_without_keeper())
         elif keeper.channel.closed:  # The record comes before the job, so the job never started.
             self._try_again("its keeper did not start; see the daemons' log", None)
+
+    def _clear_up_after(self, keeper: Keeper, nursery: int) -> None:
+        strays.sweep(self._spool, keeper.name, keeper.pid, nursery)
+        strays.clear_up_files(self._spool, keeper.name, deliver=not self._runs_again)
 
     def _try_again(self, cause: str, code: int | None) -> None:
         """A node whose disk is full keeps the job waiting, or it would fail the whole queue."""

@@ -1,13 +1,16 @@
-"""Ends the processes that no keeper or agent is there to end."""
+"""Ends the processes, and clears up the files, that no keeper or agent is there for."""
 
 import os
+import pwd
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import psutil
 
+from batchyard import interpreter
 from batchyard.agent.spool import Spool
 from batchyard.keeper import processes
 
@@ -35,6 +38,29 @@ def sweep(spool: Spool, keeper: str, session: int | None = None, nursery: int = 
         time.sleep(_ROUND_SECONDS)
 
 
+def clear_up_files(spool: Spool, keeper: str, deliver: bool) -> None:
+    """Gives hidden output its name and removes TMPDIR, with the rights of the job's owner."""
+    scratch = spool.scratch(keeper)
+    command = [*interpreter.bare_command("batchyard.keeper.leftovers"), scratch]
+    with suppress(OSError, KeyError, subprocess.TimeoutExpired):
+        user = group = groups = None
+        if (owner := os.lstat(scratch).st_uid) != os.geteuid():
+            entry = pwd.getpwuid(owner)
+            user, group, groups = owner, entry.pw_gid, os.getgrouplist(entry.pw_name, entry.pw_gid)
+        subprocess.run(
+            command + ["deliver"] * deliver,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={},
+            user=user,
+            group=group,
+            extra_groups=groups,
+            start_new_session=True,
+            timeout=_KEEPER_PATIENCE_SECONDS,
+        )
+
+
 def clear(spools: list[Spool]) -> None:
     """With the agents stopped: ends every job, and returns when no keeper is left either."""
     marks = {spool.mark for spool in spools}
@@ -48,6 +74,7 @@ def clear(spools: list[Spool]) -> None:
     for spool in spools:
         for keeper in spool.unfinished():
             sweep(spool, keeper)
+            clear_up_files(spool, keeper, deliver=True)
 
 
 def _is_keeper(process: psutil.Process, marks: set[str]) -> bool:

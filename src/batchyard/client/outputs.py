@@ -23,7 +23,7 @@ class OutputFile(Struct, frozen=True):
 
     def open(self, ended: bool) -> BinaryIO | None:
         """`None` if there is no such file, or if it is a device or a pipe."""
-        # A keeper that was killed leaves the file under its hidden name.
+        # A file that could not be delivered keeps its hidden name.
         for path in dict.fromkeys((self.growing, self.path) if ended else (self.growing,)):
             try:
                 if stat.S_ISREG(os.stat(path).st_mode):

@@ -4,9 +4,11 @@ import os
 import stat
 
 from batchyard.keeper import paths
+from batchyard.protocol.frames import frame
 
 Destination = tuple[bytes, bytes, bool, bool]
 SCRATCH_GAP = b"\0scratch\0"
+LEFTOVERS = b"leftovers"
 _WRITE = os.O_WRONLY | os.O_CREAT | os.O_NOCTTY
 
 
@@ -43,12 +45,23 @@ class Stream:
     def finish(self, deliver: bool) -> str:
         """Close it, and perhaps give it its final name. Returns what went wrong, if anything."""
         try:
-            os.close(self.descriptor)
+            try:
+                if self.path != self.final and not os.access(self.path, os.F_OK):
+                    self._restore()
+            finally:
+                os.close(self.descriptor)
             if deliver and self.path != self.final:
                 os.rename(self.path, self.final)
         except OSError as error:
             return str(LaunchError("deliver the output file", self.final, error.strerror))
         return ""
+
+    def _restore(self) -> None:
+        """The job removed the hidden file, which it cannot know of, as `git clean` would."""
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        with open(f"/proc/self/fd/{self.descriptor}", "rb") as lost, open(self.path, "xb") as copy:
+            while block := lost.read(65536):
+                copy.write(block)
 
 
 class Scratch:
@@ -57,6 +70,7 @@ class Scratch:
     def __init__(self, path: bytes) -> None:
         self.path = path
         self._written: dict[str, tuple[bytes, tuple[int, int] | None]] = {}
+        self._note: int | None = None
 
     def provide(self, name: str, content: bytes) -> None:
         """The members of an array share a script, which is written again only if it changed."""
@@ -70,6 +84,15 @@ class Scratch:
         with open(os.open(path, _WRITE | os.O_EXCL, 0o500), "wb") as file:
             file.write(content)
         self._written[name] = content, _signature(path)
+
+    def note_leftovers(self, paths: list[bytes]) -> None:
+        """For `leftovers`: the temporary directory, then each hidden file and its final name."""
+        try:
+            if self._note is None:
+                self._note = os.open(b"%s/%s" % (self.path, LEFTOVERS), _WRITE, 0o600)
+            os.pwrite(self._note, frame(b"\0".join(paths)), 0)
+        except OSError:
+            pass  # No reason to fail the job.
 
 
 def make_temporary_directory(label: bytes) -> bytes:

@@ -46,6 +46,7 @@ class Launch:
         ) = order
         self._streams: list[Stream] = []
         self._tmpdir = b""
+        self._noted_in: Scratch | None = None
 
     def stage(self, scratch: Scratch) -> None:
         """An error here is the node's fault, and leaves no trace for the job's owner."""
@@ -65,6 +66,12 @@ class Launch:
             self._streams.append(Stream(self._stderr, self.label))
             if os.path.sameopenfile(*(stream.descriptor for stream in self._streams)):
                 os.close(self._streams.pop().descriptor)  # One file is delivered once.
+        hidden = [
+            name for one in self._streams if one.path != one.final for name in (one.path, one.final)
+        ]
+        if hidden or self._tmpdir:
+            scratch.note_leftovers([self._tmpdir, *hidden])
+            self._noted_in = scratch
         try:
             stdin = os.open(self._stdin, os.O_RDONLY | os.O_NOCTTY)
         except OSError as error:
@@ -88,6 +95,8 @@ class Launch:
         os.chdir("/")
         if self._tmpdir:
             files.remove_temporary_directory(self._tmpdir)
+        if self._noted_in:
+            self._noted_in.note_leftovers([])
         return "; ".join(filter(None, (message, *troubles)))
 
     def _build_environment(self, scratch: bytes, account: dict[bytes, bytes]) -> dict[bytes, bytes]:
