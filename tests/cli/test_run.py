@@ -111,3 +111,23 @@ def test_a_closed_pipe_ends_it_quietly(batchyard_cluster, start):
     assert process.wait(20) == 1
     assert "Traceback" not in process.stderr.read()
     eventually(lambda: batchyard_cluster.client.job(1).state == "completed")
+
+
+def test_output_that_is_sent_to_the_screen_is_shown_or_refused(batchyard):
+    script = "#!/bin/sh\n#SBATCH -o /dev/stdout -e /dev/stderr\necho out; echo err >&2\n"
+    result = batchyard("run", "-", input=script)
+    assert (result.stdout, result.stderr) == ("out\n", "err\n")
+    assert "name a file" in batchyard("submit", "-", input=script, status=1).stderr
+    assert "name a file" in batchyard("run", "-o", "/dev/fd/1", "--", "true", status=1).stderr
+
+
+def test_a_skipped_step_is_not_blamed_for_a_failure(batchyard):
+    script = "# @ step_name = a\n# @ queue\n# @ dependency = a == 0\n# @ queue\nexit 3\n"
+    assert batchyard("run", "-", input=script, status=3).stderr.endswith("1 failed, 1 not_run)\n")
+
+
+def test_the_job_gets_the_callers_locale_and_not_pythons(batchyard_cluster):
+    command = ("batchyard", "run", "--", "sh", "-c", "echo ${LC_CTYPE-unset}")
+    for setting, seen in (("LANG=C", "unset"), ("LC_CTYPE=C", "C"), ("LC_CTYPE=C.UTF-8",) * 2):
+        result = batchyard_cluster.run("env", "-uLC_ALL", "-uLC_CTYPE", setting, *command)
+        assert result.stdout == seen.removeprefix("LC_CTYPE=") + "\n"

@@ -75,6 +75,10 @@ def with_outputs_in(directory: bytes, request: JobRequest) -> JobRequest:
     steps = []
     for step in request.steps:
         stdout, stderr = step.program.stdout, step.program.stderr
+        if stdout.path == b"/dev/stdout":  # Whoever writes this means the screen.
+            stdout = _DEFAULT_OUTPUT
+        if stderr and stderr.path == b"/dev/stderr":
+            stderr = _DEFAULT_OUTPUT
         if not (stderr or stdout).chosen:
             stderr = Output(stem + b".err", chosen=False)
         if not stdout.chosen:

@@ -20,9 +20,10 @@ def peak_memory(job: Job) -> int:
 
 
 def message(job: Job) -> str:
-    """That of a member that ended as the whole job did, or else of any."""
+    """That of a member that ended as the whole job did, or else of any that was not skipped."""
     state = job.state
-    members = sorted(job.members, key=lambda member: member.state is not state)
+    members = [one for one in job.members if state is State.NOT_RUN or one.state != State.NOT_RUN]
+    members.sort(key=lambda member: member.state is not state)
     return next((member.message for member in members if member.message), "")
 
 

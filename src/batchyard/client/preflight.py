@@ -10,6 +10,8 @@ from batchyard.model.errors import RefusalError
 from batchyard.model.request import JobRequest, Output, Step
 from batchyard.model.text import printable, to_text, unpack_environment
 
+_OWN_STREAMS = (b"/dev/stdout", b"/dev/stderr", b"/dev/fd/", b"/proc/self/fd/")
+
 
 def check_launch(request: JobRequest, programs: Iterable[bytes] = ()) -> None:
     """`programs` stand in for the request's own, as in a batch of commands.
@@ -51,7 +53,9 @@ def _check_program(name: bytes, step: Step) -> None:
 def _check_output(output: Output, directory: bytes) -> None:
     path = destination(os.path.join(directory, output.path), output.name_in_directory)
     known, gap, _ = path.partition(b"\0")
-    if not gap and os.path.isdir(path):
+    if path.startswith(_OWN_STREAMS):
+        cause = "a job cannot reach this command's streams; name a file"
+    elif not gap and os.path.isdir(path):
         cause = "it is a directory"
     elif not gap and os.path.exists(path):
         cause = "" if os.access(path, os.W_OK) else "permission denied"
