@@ -30,7 +30,9 @@ class Home:
             return cls(chosen)
         if cls(SHARED_HOME).is_shared:
             return cls(os.path.realpath(SHARED_HOME))
-        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        # For an account with no home at all, that is `/`, as in Docker.
+        usual = os.path.expanduser("~/.local/state").removeprefix("~")
+        state = os.environ.get("XDG_STATE_HOME") or usual
         # One for each host, since home directories are often shared over NFS.
         return cls(f"{state}/batchyard/{host_name()}")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from batchyard import __version__
+from batchyard.home import Home
 
 
 @pytest.fixture(autouse=True)
@@ -89,3 +90,26 @@ def test_quick_commands_import_nothing_heavy(batchyard_cluster):
         imported = set(re.findall(r"(?m)\| +(\w+)$", result.stderr))
         assert "msgspec" in imported
         assert not imported & {"rich", "psutil", "asyncio", "lark", "sqlite3", "uvloop"}
+
+
+@pytest.mark.parametrize("directive", ["#PBS -N a", "#SBATCH -J a", "# @ queue"])
+def test_a_nul_among_the_directives_and_endless_lines_are_refused(directive):
+    Path("nul").write_text(f"#!/bin/sh\n# a comment\0\n{directive}\ntrue\n")
+    Path("long").write_text("#\n" * 1_000_000 + f"{directive}\ntrue\n")
+    Path("archive").write_text(f"#!/bin/sh\n{directive}\nexit\n\0payload")
+    assert batchyard("check", "nul", "long", "archive").stderr.splitlines() == [
+        "batchyard: nul:2: there is a NUL byte before the first command; remove it",
+        "batchyard: long: the script is over the limit of 1,000,000 lines",
+    ]
+
+
+def test_a_wrong_queue_name_is_blamed_on_the_option_and_makes_nothing(home):
+    assert batchyard("up", "--queue", "a b").stderr.startswith("batchyard: --queue: 'a b' is not")
+    assert not home.exists()
+
+
+def test_an_account_with_no_home_gets_no_instance_in_the_current_directory(monkeypatch):
+    monkeypatch.delenv("BATCHYARD_HOME")
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
+    monkeypatch.setattr(os.path, "expanduser", str)  # As with no $HOME and no entry in passwd.
+    assert not Home.find().path.startswith(os.getcwd())

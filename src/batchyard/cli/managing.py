@@ -45,6 +45,8 @@ def up(
     if install and foreground:
         raise click.UsageError("--install and --foreground cannot be used together")
     chosen = read_options(hardware, "--")
+    if queues:
+        _check_queue_names(queues)
     declaration = Declare(
         cpus=chosen.cpus,
         memory=chosen.memory,
@@ -131,3 +133,13 @@ def _announce(home: Home) -> None:
     for warning in session.status().warnings:
         say(f"warning: {warning}")
     session.close()
+
+
+def _check_queue_names(names: tuple[str, ...]) -> None:
+    from batchyard.settings.keys import SettingError, read_value
+
+    for name in names:
+        try:
+            read_value(("queues", name), {})
+        except SettingError as error:
+            raise RefusalError(f"--queue: {error.cause}") from None

@@ -56,9 +56,16 @@ def read_script(path: str, data: bytes) -> Script:
         raise RefusalError("this is a binary file, not a script").at(path)
     if not text.strip():
         raise RefusalError("the script is empty").at(path)
+    if text.count("\n") > caps.SCRIPT_LINES:
+        cause = f"the script is over the limit of {caps.SCRIPT_LINES:,} lines"
+        raise RefusalError(cause, Code.OVER_CAP).at(path)
     # A directive that ends in a backslash goes on in the next line, whatever that starts with.
     header = re.match(r"(?:[ \t]*#(?:PBS(?:.*\\[ \t]*\n)*)?.*\n?|[^\S\n]*\n)*", text)
-    return Script(path, lines + nul + payload, text, header.end() if header else 0)
+    header_length = header.end() if header else 0
+    if nul and header_length == len(text):  # The directives after it would go unread.
+        cause = "there is a NUL byte before the first command; remove it"
+        raise RefusalError(cause).at(path, text.count("\n") + 1)
+    return Script(path, lines + nul + payload, text, header_length)
 
 
 def _numbered(text: str) -> Iterator[tuple[int, str]]:

@@ -3,6 +3,7 @@
 from batchyard.model.errors import Code, RefusalError
 
 SCRIPT_BYTES = 16 * 2**20
+SCRIPT_LINES = 1_000_000
 ENVIRONMENT_BYTES = 8 * 2**20
 DIRECTIVE_BYTES = 2**20
 NAME_LENGTH = 1024

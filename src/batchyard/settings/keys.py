@@ -171,7 +171,7 @@ _SCHEMA: dict[str, Any] = {
 class SettingError(RefusalError):
     def __init__(self, key: Key, cause: str) -> None:
         super().__init__(f"{'.'.join(key)}: {cause}")
-        self.key = key
+        self.key, self.cause = key, cause
 
 
 def read_value(key: Key, value: object) -> Any:
