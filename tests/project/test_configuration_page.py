@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from batchyard.keeper.rlimits import _STANDARD
+from batchyard.model import caps
 from batchyard.settings.keys import _SCHEMA
 
 PAGE = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
@@ -17,6 +19,20 @@ def test_the_page_has_every_key():
         for key in schema.get("*", schema)
     ]
     assert [key for key in keys if f"`{key}`" not in PAGE] == []
+
+
+def test_the_page_has_the_caps_that_are_enforced():
+    rows = {
+        "A script": f"{caps.SCRIPT_BYTES >> 20} MiB, and {caps.SCRIPT_LINES:,} lines",
+        "A job's environment": f"{caps.ENVIRONMENT_BYTES >> 20} MiB",
+        "An array": f"{caps.ARRAY_SIZE:,} members, with indices up to {caps.ARRAY_INDEX:,}",
+        "Steps of a job": f"{caps.STEPS:,}",
+        "Chunks or nodes of a member": f"{caps.CHUNKS:,}, of up to {caps.CHUNK_KINDS:,} kinds",
+        "requirement": f"{caps.EXPRESSION_TERMS:,} terms, nested {caps.EXPRESSION_DEPTH} deep",
+        "(`NOFILE`)": f"{_STANDARD['NOFILE']:,}",
+        "(`STACK`)": f"{_STANDARD['STACK'] >> 20} MiB",
+    }
+    assert [name for name, value in rows.items() if f"{name} | {value}" not in PAGE] == []
 
 
 @pytest.mark.batchyard(config=EXAMPLE)
