@@ -117,6 +117,11 @@ def test_mistakes_on_the_command_line(simulate):
         assert cause in message
 
 
+def test_a_sites_file_may_limit_a_resource_of_its_own_nodes(simulate):
+    text = "[nodes.node2]\nresources = { scratch = 2 }\n[limits.a]\nmax = 1\nresource = 'scratch'"
+    assert simulate.json(simulate.trace(*JOBS), simulate.config(text))["jobs"] == 3
+
+
 FIELDS = st.sampled_from(["-1", "0", "1", "2", "3.5", "1e-9", "1e3", "3000000000"])
 LINES = st.lists(FIELDS, min_size=18, max_size=18).map(" ".join).map(str.encode) | st.binary()
 

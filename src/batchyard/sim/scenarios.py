@@ -98,7 +98,10 @@ def _overlaid(base: Settings, tree: Tables) -> Settings:
         scheduling=replace(scheduling, **tree["scheduling"]),
         preemption=replace(base.preemption, **tree["preemption"]),
     )
-    check_references(settings)
+    # A limit may count a resource of nodes that the file describes and this machine lacks.
+    described = {name: NodeSettings(name, 0, 0) for name in tree["nodes"]}
+    nodes = _nodes(described, {}, tree["nodes"]) | settings.nodes
+    check_references(replace(settings, nodes=nodes))
     return settings
 
 
