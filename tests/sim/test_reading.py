@@ -1,4 +1,5 @@
 import gzip
+import lzma
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,9 @@ def test_files_that_cannot_be_used(simulate):
         message = simulate("bad", status=1)
         assert message.startswith("batchyard: bad: ")
         assert cause in message
+    for content in (lzma.compress(text), text.decode().encode("utf-16")):
+        Path("bad").write_bytes(content)
+        assert "neither UTF-8 text nor gzip" in simulate("bad", status=1)
     assert "gone: No such file" in simulate("gone", status=1)
     assert "Is a directory" in simulate(".", status=1)
 

@@ -129,6 +129,8 @@ def _lines(path: str) -> Iterator[str]:
 
 def _record(line: int, data: str, fields: list[str]) -> _Record:
     if len(fields) != _FIELDS:
+        if line == 1 and ("\0" in data or "\ufffd" in data):
+            raise RefusalError("this is neither UTF-8 text nor gzip; unpack or convert it first")
         found = counted(len(fields), "field")
         raise RefusalError(f"a record has {_FIELDS} numbers, and this line has {found}")
     values = _numbers(data, fields)
