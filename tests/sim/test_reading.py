@@ -110,6 +110,10 @@ def test_mistakes_on_the_command_line(simulate):
     assert "either a TRACE or --history" in simulate(trace, "--history", status=2)
     assert "no/a.svg: its directory" in simulate(trace, "--plot", "no/a.svg", status=1)
     assert "would be overwritten" in simulate(trace, "--schedule", "./t.swf", status=1)
+    Path("link").hardlink_to(trace)
+    assert "would be overwritten" in simulate(trace, "--schedule", "link", status=1)
+    assert "/dev/stdout" in simulate(trace, "--schedule", "-", status=1)
+    assert "/dev/full: No space" in simulate(trace, "--plot", "/dev/full", status=1)
     assert "gone.toml: No such file" in simulate(trace, "--config", "gone.toml", status=1)
     for text, cause in (
         ("[scheduling]\npolicy = 'eazy'", "did you mean easy?"),

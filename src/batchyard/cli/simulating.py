@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 import click
 
@@ -85,10 +86,10 @@ def simulate(
             for label, settings in choices.items()
         }
     if schedule is not None:
-        with open(schedule, "w", encoding="utf-8", newline="") as file:
+        with _writing(schedule) as file:
             write_schedule(results, file)
     if plot is not None:
-        with open(plot, "w", encoding="utf-8") as file:
+        with _writing(plot) as file:
             file.write(draw(results))
     summaries = [summarize(label, result) for label, result in results.items()]
     if as_json:
@@ -117,14 +118,35 @@ def _load(
 
 def _check_outputs(outputs: list[str], inputs: list[str]) -> None:
     """Before the replay, which can take minutes."""
-    taken = set(map(os.path.realpath, inputs))
+    taken = set(map(_identity, inputs))
     for path in outputs:
+        if path in ("", "-"):
+            raise RefusalError(f"{path!r} is no name for a file; standard output is /dev/stdout")
         real = os.path.realpath(path)
         if not (os.path.exists(path) or os.access(f"{os.path.dirname(real)}/", os.W_OK)):
             raise RefusalError("its directory is missing or cannot be written").at(path)
-        if real in taken:
+        if _identity(path) in taken:
             raise RefusalError("it is named twice, and would be overwritten").at(path)
-        taken.add(real)
+        taken.add(_identity(path))
+
+
+def _identity(path: str) -> object:
+    """The same for every name of one file, hard links included."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[TextIO]:
+    try:
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            yield file
+    except OSError as error:
+        error.filename = path  # A failed write names no file.
+        raise
 
 
 @contextmanager
