@@ -17,7 +17,7 @@ from batchyard.store.store import Store
 
 EPOCH = 1_700_000_000
 _MOST_EVENTS = 5000
-_MOST_TURNS = 200
+_MOST_TURNS = 20
 
 
 @dataclass

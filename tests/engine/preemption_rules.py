@@ -34,7 +34,10 @@ def check_none_is_due(site, obvious):
     rerunnable = [use for use in exposed if use.member.conditions.rerun is not False]
     requeued = rerunnable if "requeue" in methods else []
     suspended = exposed if "suspend" in methods else []
-    if exposed and _fits(obvious, waiter, requeued, suspended):
+    # One that has lost its room once no longer mixes the two methods.
+    mixes = waiter.member not in obvious.memory.preemptors
+    plans = [(requeued, suspended)] if mixes else [(requeued, []), ([], suspended)]
+    if exposed and any(_fits(obvious, waiter, *plan) for plan in plans):
         waits_for_grace = _fits(obvious, waiter, _leaving(obvious), suspended)
         assert waits_for_grace, f"job {waiter.job.id} could preempt"
         assert not (methods[0] == "suspend" and _fits(obvious, waiter, (), suspended))

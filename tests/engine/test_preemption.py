@@ -134,3 +134,13 @@ def test_a_requeued_job_has_still_started_after_a_restart(tmp_path):
     site.restart()
     assert site.why(follower).reason is Reason.RESOURCES
     site.close()
+
+
+def test_one_victim_is_requeued_and_then_another_suspended():
+    site = site_with("suspend", "requeue", gpus=1)
+    keeps_its_work = site.submit(job(cpus=3, time=DAY))
+    has_the_gpu = site.submit(job(gpus=1))
+    urgent = site.submit(job(cpus=4, gpus=1, queue="urgent"), "bob")
+    site.wait(MINUTE)
+    assert (site.state(keeps_its_work), site.state(has_the_gpu)) == (State.SUSPENDED, State.QUEUED)
+    assert (site.start_of(urgent), site.preemptions) == (3, 2)
