@@ -116,7 +116,7 @@ def test_usual_run_times_order_jobs_but_limits_fit_them():
     for user, seconds in [("alice", 5 * HOUR), ("bob", MINUTE)] * 2:
         site.submit(job(time=DAY), user, runs=seconds)
     site.drain()
-    site.submit(job(cpus=3), "filler")
+    site.submit(job(cpus=4), "filler")
     alice, bob = (site.submit(job(cpus=4, time=DAY), user) for user in ("alice", "bob"))
     site.wait(2 * HOUR)
     assert (site.state(alice), site.state(bob)) == (State.QUEUED, State.RUNNING)
@@ -140,7 +140,7 @@ def test_a_large_job_is_overtaken_only_for_a_bounded_time():
     while site.state(large) is State.QUEUED:
         assert site.now - submitted <= policy.short_first + policy.fair_share + HOUR
         overtakers += 1
-        site.submit(job(cpus=2, time=HOUR), f"user{overtakers}", runs=45 * MINUTE)
+        site.submit(job(cpus=2, time=4 * HOUR), f"user{overtakers}", runs=45 * MINUTE)
         site.wait(15 * MINUTE)
     assert overtakers > 20
 
@@ -202,6 +202,37 @@ def test_a_stream_of_small_jobs_does_not_put_off_a_wide_one(policy, seed):
     assert first_estimate > site.now
     stream(360)
     assert EPOCH + site.start_of(wide) <= first_estimate
+
+
+def test_nor_does_its_owners_stream_once_room_gathers_for_it():
+    site = Site(settings(cpus=4))
+    for number in range(200):
+        site.submit(job(time=10 * MINUTE), "alice", runs=10 * MINUTE)
+        if number == 6:
+            wide = site.submit(job(cpus=4, time=HOUR), "alice")
+            first_estimate = site.why(wide).estimated_start
+        site.wait(150)
+    assert EPOCH + site.start_of(wide) <= first_estimate
+
+
+def test_a_newcomers_job_with_no_time_limit_does_not_take_a_wide_ones_room():
+    site = Site(settings(cpus=4))
+    site.submit(job(cpus=3, time=5 * HOUR), "alice")
+    site.submit(job(cpus=4, time=10 * MINUTE), "alice")
+    assert site.state(site.submit(job(time=None), "alice")) is State.QUEUED
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_great_backlog_does_not_age_past_a_newcomer(as_array):
+    site = Site(settings(cpus=4))
+    if as_array:
+        site.submit(job(time=4 * HOUR, array="1-500"), "alice", runs=4 * HOUR)
+    for number in range(0 if as_array else 500):
+        site.submit(job(time=4 * HOUR + number), "alice", runs=4 * HOUR)
+    site.wait(101 * HOUR)
+    bobs = site.submit(job(time=4 * HOUR), "bob")
+    site.wait(4 * HOUR)
+    assert site.start_of(bobs) == 104 * HOUR
 
 
 @pytest.mark.parametrize("time", [HOUR, None])

@@ -101,7 +101,7 @@ class Engine(Execution):
             self._review_due(now)
             self._settle(now)
         scheduler = self.scheduler
-        scheduler.refresh(now)
+        scheduler.upkeep.run(now)
         self._has_more_starts = False
         for _ in range(STARTS_PER_TURN):
             if self.paused or (decision := scheduler.choose(now)) is None:
@@ -113,7 +113,7 @@ class Engine(Execution):
         """When to call `advance` next, if no event comes first. Call `take_changes` before."""
         if self._has_more_starts or self._changes:
             return 0.0
-        refresh = self.scheduler.wake_at
+        refresh = self.scheduler.upkeep.wake_at
         if self._start_times and (refresh is None or self._start_times[0][0] < refresh):
             return self._start_times[0][0]
         return refresh

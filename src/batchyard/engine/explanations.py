@@ -32,7 +32,7 @@ class Explainer:
         self._scheduler = engine.scheduler
         self._now = now
         self._obstacles: dict[tuple[Demand, Owner], Reason | Counter] = {}
-        engine.scheduler.take_node_changes()
+        engine.scheduler.catch_up()
 
     def estimates(self) -> dict[Member, float]:
         return Forecast(self._scheduler, self._now).starts()

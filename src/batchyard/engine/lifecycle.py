@@ -43,7 +43,7 @@ class Lifecycle:
         self.settings = settings
         self.scheduler = Scheduler(settings, self.jobs, usage)
         self.scheduler.set_nodes_up(self.nodes_up)
-        self.scheduler.take_node_changes()
+        self.scheduler.catch_up()
         self.intake = Intake(self.scheduler.waiting.limits)
         self._take_on(list(self.jobs.values()), now)
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _LOOKAHEAD_SECONDS = 3600
 _MOST_DOUBLINGS = 200
 _LEVELS = 32
+_MANY_LANES = 100
 _RUNS_REMEMBERED = 2
 
 
@@ -30,7 +31,7 @@ class Tally:
 
 
 class User(Tally):
-    __slots__ = ("lanes", "priorities", "recent_runs")
+    __slots__ = ("backlog_checked", "floors", "lanes", "priorities", "recent_runs", "served")
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,6 +39,11 @@ class User(Tally):
         self.lanes: dict[Lane, None] = {}
         self.priorities: dict[int, int] = {}
         """How many of the lanes have each priority."""
+        self.floors: list[tuple[int, float]] = []
+        """Minus each of several priorities, and the latest place of any lane down to that one."""
+        self.served = 0.0
+        """While the user has a great backlog, about when a job of theirs last started."""
+        self.backlog_checked = float("-inf")
 
 
 class Party:
@@ -123,6 +129,10 @@ class FairShare:
             for tally, weight in zip(party.tallies, self._weights, strict=False):
                 if (own := tally.base + tally.held * running) > 0:
                     level += weight * sqrt(own / total)
+        # Ranking many lanes again is costly, so then a share that hovers at a step stays put.
+        is_near = party.delay >= 0 and abs(level - party.delay / policy.fair_share * _LEVELS) < 1.5
+        if is_near and len(party.user.lanes) > _MANY_LANES:
+            return False
         standing = min(round(level), _LEVELS) / _LEVELS
         if party.delay == standing * policy.fair_share:
             return False

@@ -5,6 +5,7 @@ large predicted size and for their owner's recent usage. So all members age at t
 place in the order needs no upkeep, and nothing is overtaken for longer than it was moved back.
 """
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from itertools import count
 from math import sqrt
@@ -12,6 +13,7 @@ from math import sqrt
 from batchyard.model.job import Job, Member
 from batchyard.model.request import GPU
 from batchyard.model.settings import Settings
+from batchyard.scheduler.fair_share import Party
 from batchyard.scheduler.lanes import Entry, Lane
 
 _SHORTEST_PREDICTION_SECONDS = 10
@@ -19,6 +21,9 @@ _SHORTEST_PREDICTION_SECONDS = 10
 _SMALLEST_AREA = 600
 # A job that would fill the cluster for one second is moved back this far; four seconds, twice.
 _DELAY_SCALE_SECONDS = 3000
+_GREAT_BACKLOG_SECONDS = 86400
+_DOMINANT_STANDING = 0.68  # Nearly half of the recent usage.
+_BACKLOG_CHECK_SECONDS = 3600
 _RESUMING, _WITHIN_LIMITS, _OVER_A_SOFT_LIMIT, _BANDS = range(4)
 
 
@@ -38,15 +43,15 @@ class Order:
         if submitted is None:
             submitted = self._jobs[member.job].submitted
         party = lane.party
+        if submitted < user.served:
+            submitted = user.served
         time = (
             submitted + party.delay + min(lane.size_delay, party.most_size_delay) - kind.head_start
         )
         priority = kind.demand.priority
-        if len(user.priorities) > 1 or (user.priorities and priority not in user.priorities):
-            # An owner's priorities only hold their own jobs back, so nobody else is overtaken.
-            for other in user.lanes:
-                if other.kind.demand.priority > priority and other.entry:
-                    time = max(time, other.entry[1])
+        # An owner's priorities only hold their own jobs back, so nobody else is overtaken.
+        if user.floors and (higher := bisect_left(user.floors, (-priority,))):
+            time = max(time, user.floors[higher - 1][1])
         band = (
             _RESUMING
             if lane.resumes or (lane.made_room and member is lane.head)
@@ -69,9 +74,29 @@ class Order:
 
     def prediction(self, lane: Lane) -> float:
         """The mean of the owner's last two run times; until there are two, the time limit."""
-        runs, limit = lane.party.user.recent_runs, lane.kind.demand.time_limit
-        usual = (runs[0] + runs[1]) / 2 if len(runs) == 2 else limit or 0
-        return max(min(usual, lane.kind.duration), _SHORTEST_PREDICTION_SECONDS)
+        runs, limit = lane.party.user.recent_runs, lane.kind.duration
+        usual = (runs[0] + runs[1]) / 2 if len(runs) == 2 else limit
+        return max(min(usual, limit), _SHORTEST_PREDICTION_SECONDS)
+
+    def note_start(self, party: Party, now: float) -> bool:
+        """Returns whether the user's lanes have moved.
+
+        Whoever has had much of the cluster, and queues over a day more of it, waits for their own
+        work, and that earns no age. Otherwise all of it would in time rank before everyone else's.
+        """
+        user = party.user
+        if not self._policy.fair_share or now < user.backlog_checked + _BACKLOG_CHECK_SECONDS:
+            return False
+        user.backlog_checked, before, user.served = now, user.served, 0.0
+        left: float = self._capacity * _GREAT_BACKLOG_SECONDS
+        is_dominant = party.delay >= _DOMINANT_STANDING * self._policy.fair_share
+        for lane in user.lanes if is_dominant else ():
+            members = len(lane.members) - lane.first - 1 + lane.head.size
+            known = len(user.recent_runs) == 2 or lane.kind.demand.time_limit
+            if known and (left := left - members * lane.kind.weight * self.prediction(lane)) < 0:
+                user.served = now
+                break
+        return user.served != before
 
 
 def is_over_a_soft_limit(lane: Lane) -> bool:

@@ -10,6 +10,8 @@ from batchyard.scheduler.order import Order
 from batchyard.scheduler.plan import Plan
 from batchyard.scheduler.profile import Profile
 
+_MOST_STEPS = 100_000
+
 Place = tuple[Entry, int, int]
 """A member's entry, its position in its lane, and which index of a group of them is meant."""
 
@@ -34,6 +36,8 @@ class Promises(Plan):
         self._lines = lines
         self._made: dict[Line, int] = {}
         self._behind_heads: list[Place] = []
+        self.gave_up = False
+        """Whether more are due than can be planned quickly. Nothing may then pass those."""
         self.frontier: Entry | None = None
         """The last entry that was considered for one."""
 
@@ -41,6 +45,9 @@ class Promises(Plan):
         """Make those that rank before an entry. Returns whether there were any to make."""
         before = self.frontier
         while (place := self._next()) and place[0] < until:
+            if self.steps > _MOST_STEPS:
+                self.gave_up = True
+                break
             entry, position, _ = place
             lane, self.frontier = entry[-1], entry
             if self._behind_heads and place is self._behind_heads[0]:

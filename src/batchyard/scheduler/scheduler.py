@@ -4,7 +4,6 @@ Lanes are tried in order. The first blocked members of each line are promised th
 that time limits allow, and a member behind them starts only if it delays none of those promises.
 """
 
-from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import count
@@ -28,11 +27,9 @@ from batchyard.scheduler.preemption import Preemptor
 from batchyard.scheduler.profile import Booking, Profile
 from batchyard.scheduler.promises import Promises
 from batchyard.scheduler.refusals import why_never
+from batchyard.scheduler.upkeep import Upkeep
 from batchyard.scheduler.waiting import Waiting
 
-REFRESH_SECONDS = 3600
-"""How often the fair share of users who have no event of their own is worked out again."""
-_LANES_PER_REFRESH = 40
 # A job that ends early may let a promise move forward. A promise that took many steps to plan
 # stands, late but safe, until enough jobs have ended to pay for planning it again.
 _STEPS_PAID_BY_AN_END = 50
@@ -65,8 +62,7 @@ class Scheduler:
         self._nodes_up: int | None = None
         self._may_preempt = False
         self._clearing: dict[Lane, None] = {}
-        self._stale: deque[Lane] = deque()
-        self.refresh_at: float | None = None
+        self.upkeep = Upkeep(settings.scheduling, self.waiting, self.fair_share, self.profile)
 
     def new_promises(self) -> Promises:
         return Promises(self.profile, self.waiting.order, self.waiting.lines)
@@ -88,7 +84,7 @@ class Scheduler:
 
     def choose(self, now: float) -> Decision | None:
         """The caller carries the decision out before it asks again."""
-        self.take_node_changes()
+        self.catch_up()
         board = self._board
         while entry := board.next_candidate(now, self.promises):
             if decision := self._examine(entry, now):
@@ -114,8 +110,9 @@ class Scheduler:
             lane.made_room = False
             if lane.members:
                 self.waiting.rank(lane)
-        if self.fair_share.update(lane.party, now):
-            self.waiting.rank_all_of(lane.party)
+        user = lane.party.user
+        if self.fair_share.update(lane.party, now) | self.waiting.order.note_start(lane.party, now):
+            self.waiting.unsettle(user)
         self._board.narrow()
         return tuple([self._share(*each) for each in placement])
 
@@ -169,11 +166,11 @@ class Scheduler:
                 self._drop_promises()
             else:
                 promises.account_for(booking, 1)
-        for pool, _ in booking.holdings:
+        for pool, amount in booking.holdings:
             self._board.wake_pool(pool)
             if isinstance(pool, Counter):
                 del pool.holders[member]
-                self._rank_by_soft_limit(pool)
+                self.waiting.soft_limit_moved(pool, amount)
         if self.preemptor.enabled:
             self.preemptor.forget(member)
             if run.requeue:
@@ -188,29 +185,7 @@ class Scheduler:
                 for lane in list(user.lanes):
                     self.waiting.renew(lane)
         if user.lanes and self.fair_share.update(party, now):
-            self.waiting.rank_all_of(party)
-
-    def refresh(self, now: float) -> None:
-        """Let fair share catch up with decay and with others' use, a few lanes at a time."""
-        if not self._stale:
-            if self.refresh_at is not None and now >= self.refresh_at:
-                parties = {lane.party: None for lane in self.waiting.lanes.values()}
-                changed = [party for party in parties if self.fair_share.update(party, now)]
-                self._stale.extend(lane for party in changed for lane in party.user.lanes)
-                self.refresh_at = None
-            if (
-                self.refresh_at is None
-                and self.waiting.lanes
-                and self.settings.scheduling.fair_share
-            ):
-                self.refresh_at = now + REFRESH_SECONDS
-        for _ in range(min(len(self._stale), _LANES_PER_REFRESH)):
-            if (lane := self._stale.popleft()).members:
-                self.waiting.rank(lane)
-
-    @property
-    def wake_at(self) -> float | None:
-        return 0.0 if self._stale else self.refresh_at
+            self.waiting.unsettle(user)
 
     def why_never(self, demand: Demand) -> str | None:
         """What no node could ever meet, if anything."""
@@ -255,6 +230,8 @@ class Scheduler:
         if lane.resumes:  # It holds memory that a promise may be waiting for.
             return placement
         promises = self.promises_before(entry, now)
+        if promises.gave_up:
+            return Reason.PRIORITY
         if not promises.claims:
             return placement
         usable = partial(promises.usable, now + kind.duration)
@@ -337,7 +314,7 @@ class Scheduler:
         self.fair_share.begin(party, weight, since)
         for counter, amount in charges:
             counter.holders[member] = amount
-            self._rank_by_soft_limit(counter)
+            self.waiting.soft_limit_moved(counter, -amount)
         if charges:
             self._wake_for_charges(charges)
         if self.preemptor.enabled:
@@ -378,10 +355,6 @@ class Scheduler:
             if line.depth == 0 and line.entries and not self._deserves_promise(line.entries[0][-1]):
                 self.waiting.wake(line.entries[0])
 
-    def _rank_by_soft_limit(self, counter: Counter) -> None:
-        for lane in self.waiting.soft_lanes.get(counter, ()):
-            self.waiting.rank(lane)
-
     def _line_changed(self, entry: Entry) -> None:
         self._may_preempt = self.preemptor.enabled  # Another may now be first.
         if (frontier := self.promises.frontier) and entry <= frontier:
@@ -389,11 +362,15 @@ class Scheduler:
 
     def _drop_promises(self) -> None:
         if self.promises.frontier:
+            # Lanes behind a plan that was given up were refused wherever they fitted.
+            for node in self.cluster.nodes if self.promises.gave_up else ():
+                self._board.wake_pool(node)
             for pool in self.promises.claims:
                 self._board.wake_pool(pool)
             self.promises, self._ends_since_planning = self.new_promises(), 0
 
-    def take_node_changes(self) -> None:
+    def catch_up(self) -> None:
+        """Do what was put off until a choice or an explanation needs it."""
         up, self._nodes_up = self._nodes_up, None
         if up is not None and up != self.cluster.up:
             self.cluster.up = up
@@ -403,6 +380,8 @@ class Scheduler:
                 if lane.entry:
                     self.waiting.wake(lane.entry)
                 self.waiting.rank(lane)
+        if self.waiting.unsettled:
+            self.waiting.settle()
 
     def _share(self, node: Node, amounts: int, chunks: tuple[tuple[int, int], ...]) -> Share:
         cpus, memory, *others = self.cluster.layout.unpack(amounts)

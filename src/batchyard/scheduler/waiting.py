@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from itertools import groupby
 from weakref import WeakValueDictionary
 
 from batchyard.model.job import Job, Member, Owner, Reason
@@ -10,7 +11,7 @@ from batchyard.model.request import GPU, Demand, Shape
 from batchyard.model.settings import Settings
 from batchyard.scheduler.board import Board
 from batchyard.scheduler.cluster import Cluster
-from batchyard.scheduler.fair_share import FairShare, Party
+from batchyard.scheduler.fair_share import FairShare, User
 from batchyard.scheduler.lanes import Entry, Kind, Lane, Line
 from batchyard.scheduler.limits import Charges, Counter, Limits
 from batchyard.scheduler.order import Order
@@ -36,7 +37,11 @@ class Waiting:
         self.limits = Limits(settings.limits, cluster.layout.guards)
         self.lanes: dict[tuple[Demand, Owner] | Member, Lane] = {}
         """A suspended member has a lane to itself."""
-        self.soft_lanes: dict[Counter, dict[Lane, None]] = {}
+        self.soft_lanes: dict[Counter, dict[int, dict[Lane, None]]] = {}
+        """By how much they would charge."""
+        self.unsettled: dict[User, None] = {}
+        self.by_age: list[tuple[int, int, int, Lane]] = []
+        """The lanes that are in a line, by band and then by their heads' jobs."""
         self._shared_line = Line(settings.scheduling.backfill_depth)
         self._own_lines = {
             name: Line(queue.backfill_depth)
@@ -63,9 +68,9 @@ class Waiting:
         user, priority = lane.party.user, lane.kind.demand.priority
         user.lanes[lane] = None
         user.priorities[priority] = user.priorities.get(priority, 0) + 1
-        for counter, _ in lane.charges:
+        for counter, amount in lane.charges:
             if counter.is_soft:
-                self.soft_lanes.setdefault(counter, {})[lane] = None
+                self.soft_lanes.setdefault(counter, {}).setdefault(amount, {})[lane] = None
 
     def add(self, lane: Lane, member: Member) -> None:
         if lane.add(member):
@@ -80,7 +85,6 @@ class Waiting:
                 self._on_change(lane.entry)
             return
         user = lane.party.user
-        was_mixed = len(user.priorities) > 1
         if lane.members:
             self.renew(lane)
             return
@@ -89,13 +93,16 @@ class Waiting:
         priority = lane.kind.demand.priority
         if others := user.priorities.pop(priority) - 1:
             user.priorities[priority] = others
-        for counter, _ in lane.charges:
+        for counter, amount in lane.charges:
             if counter.is_soft:
-                del self.soft_lanes[counter][lane]
-                if not self.soft_lanes[counter]:
+                by_amount = self.soft_lanes[counter]
+                del by_amount[amount][lane]
+                if not by_amount[amount]:
+                    del by_amount[amount]
+                if not by_amount:
                     del self.soft_lanes[counter]
-        if was_mixed:
-            self.rank_all_of(lane.party)
+        if user.floors:
+            self.unsettle(user)
 
     def renew(self, lane: Lane) -> None:
         """The lane has a new head."""
@@ -103,15 +110,31 @@ class Waiting:
         lane.size_delay = self.order.size_delay(lane)
         self.rank(lane)
         if len(lane.party.user.priorities) > 1:
-            self.rank_all_of(lane.party)
+            self.unsettle(lane.party.user)
 
-    def rank_all_of(self, party: Party) -> None:
-        user = party.user
-        lanes = list(user.lanes)
-        if len(user.priorities) > 1:
-            lanes.sort(key=lambda lane: -lane.kind.demand.priority)
-        for lane in lanes:
-            self.rank(lane)
+    def unsettle(self, user: User) -> None:
+        """All of the user's lanes are ranked again by `settle`, once however often it is asked."""
+        self.unsettled[user] = None
+
+    def settle(self) -> None:
+        while self.unsettled:
+            user = self.unsettled.popitem()[0]
+            user.floors, latest = [], float("-inf")
+            is_mixed = len(user.priorities) > 1
+            for priority, lanes in groupby(sorted(user.lanes, key=_precedence), key=_precedence):
+                for lane in lanes:
+                    self.rank(lane)
+                    latest = max(latest, lane.entry[1]) if lane.entry else latest
+                if is_mixed:
+                    user.floors.append((priority, latest))
+
+    def soft_limit_moved(self, counter: Counter, change: int) -> None:
+        """Rank again the lanes that it has taken across the limit, either way."""
+        low, high = sorted((counter.left, counter.left - change))
+        for amount, lanes in self.soft_lanes.get(counter, {}).items():
+            if low < amount <= high:
+                for lane in lanes:
+                    self.rank(lane)
 
     def rank(self, lane: Lane) -> None:
         """Put a lane where it now belongs. One that sleeps for its size sleeps on."""
@@ -142,6 +165,7 @@ class Waiting:
         if not lane.in_line:
             lane.in_line = True
             insort(lane.kind.line.entries, entry)
+            insort(self.by_age, (entry[0], entry[3], entry[5], lane))
             self._on_change(entry)
 
     def leave_line(self, lane: Lane, entry: Entry) -> None:
@@ -150,6 +174,7 @@ class Waiting:
             line = lane.kind.line
             position = bisect_left(line.entries, entry)
             del line.entries[position]
+            del self.by_age[bisect_left(self.by_age, (entry[0], entry[3], entry[5]))]
             if line.depth == 0 and position == 0 and line.entries:
                 self.wake(line.entries[0])
 
@@ -180,3 +205,7 @@ class Waiting:
         kind = Kind(demand, need, line, settings.queue(demand.queue), weight)
         kind.head_start = self.order.head_start(weight)
         return kind
+
+
+def _precedence(lane: Lane) -> int:
+    return -lane.kind.demand.priority
