@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import psutil
 
-ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"} | {
+ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "BATCHYARD_SENDMAIL": ""} | {
     name: os.environ[name]
     for name in ("HOME", "LD_LIBRARY_PATH", "PYTHONPATH")
     if name in os.environ

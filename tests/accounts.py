@@ -97,7 +97,7 @@ class Shell:
         _, uid, gid, home = self.account
         variables = [f"{name}={value}" for name, value in self.environment.items()]
         become = ["setpriv", f"--reuid={uid}", f"--regid={gid}", "--init-groups"]
-        clean = ["env", "-i", "-C", home, f"HOME={home}", *variables]
+        clean = ["env", "-i", "-C", home, f"HOME={home}", "BATCHYARD_SENDMAIL=", *variables]
         return list(map(str, [*self.prefix, *become, *clean, *arguments]))
 
 

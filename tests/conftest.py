@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
+os.environ["BATCHYARD_SENDMAIL"] = ""  # No test may send real mail.
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,5 @@
 import gzip
+import lzma
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,9 @@ def test_files_that_cannot_be_used(simulate):
         message = simulate("bad", status=1)
         assert message.startswith("batchyard: bad: ")
         assert cause in message
+    for content in (lzma.compress(text), text.decode().encode("utf-16")):
+        Path("bad").write_bytes(content)
+        assert "neither UTF-8 text nor gzip" in simulate("bad", status=1)
     assert "gone: No such file" in simulate("gone", status=1)
     assert "Is a directory" in simulate(".", status=1)
 
@@ -106,6 +110,10 @@ def test_mistakes_on_the_command_line(simulate):
     assert "either a TRACE or --history" in simulate(trace, "--history", status=2)
     assert "no/a.svg: its directory" in simulate(trace, "--plot", "no/a.svg", status=1)
     assert "would be overwritten" in simulate(trace, "--schedule", "./t.swf", status=1)
+    Path("link").hardlink_to(trace)
+    assert "would be overwritten" in simulate(trace, "--schedule", "link", status=1)
+    assert "/dev/stdout" in simulate(trace, "--schedule", "-", status=1)
+    assert "/dev/full: No space" in simulate(trace, "--plot", "/dev/full", status=1)
     assert "gone.toml: No such file" in simulate(trace, "--config", "gone.toml", status=1)
     for text, cause in (
         ("[scheduling]\npolicy = 'eazy'", "did you mean easy?"),
@@ -115,6 +123,11 @@ def test_mistakes_on_the_command_line(simulate):
         message = simulate(trace, simulate.config(text), status=1)
         assert "c.toml:2: " in message
         assert cause in message
+
+
+def test_a_sites_file_may_limit_a_resource_of_its_own_nodes(simulate):
+    text = "[nodes.node2]\nresources = { scratch = 2 }\n[limits.a]\nmax = 1\nresource = 'scratch'"
+    assert simulate.json(simulate.trace(*JOBS), simulate.config(text))["jobs"] == 3
 
 
 FIELDS = st.sampled_from(["-1", "0", "1", "2", "3.5", "1e-9", "1e3", "3000000000"])

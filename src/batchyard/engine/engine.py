@@ -102,7 +102,7 @@ class Engine(Followers):
         if self._passes:
             self._route_due(now)
         scheduler = self.scheduler
-        scheduler.refresh(now)
+        scheduler.upkeep.run(now)
         self._has_more_starts = False
         for _ in range(STARTS_PER_TURN):
             if self.paused or (decision := scheduler.choose(now)) is None:
@@ -114,7 +114,7 @@ class Engine(Followers):
         """When to call `advance` next, if no event comes first. Call `take_changes` before."""
         if self._has_more_starts or self._changes:
             return 0.0
-        moment = self.scheduler.wake_at
+        moment = self.scheduler.upkeep.wake_at
         for due in (self._start_times, self._passes):
             if due and (moment is None or due[0][0] < moment):
                 moment = due[0][0]

@@ -54,7 +54,7 @@ class Lifecycle:
         self.settings = settings
         self.scheduler = Scheduler(settings, self.jobs, usage)
         self.scheduler.set_nodes_up(self.nodes_up)
-        self.scheduler.take_node_changes()
+        self.scheduler.catch_up()
         self.intake = Intake(self.scheduler.waiting.limits)
         self.gate = Gate(settings, self.scheduler, self.intake, lambda each: self.groups_of(each))
         self._routers = {name for name, queue in settings.queues.items() if queue.type == "route"}

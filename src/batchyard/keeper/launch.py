@@ -62,6 +62,8 @@ class Launch:
         self.checkpoint_request = b""
         self._streams: list[Stream] = []
         self.scratch = self._tmpdir = b""
+        self._notebook: Scratch | None = None
+        self._has_leftovers = False
 
     @property
     def is_attached(self) -> bool:
@@ -70,7 +72,7 @@ class Launch:
 
     def provide_files(self, scratch: Scratch) -> None:
         """An error here is the node's fault, and leaves no trace for the job's owner."""
-        self.scratch = scratch.path
+        self.scratch, self._notebook = scratch.path, scratch
         for name, content in self._files.items():
             scratch.provide(name, content)
 
@@ -85,6 +87,12 @@ class Launch:
                 self._streams.append(Stream(self._stderr, self.label))
                 if os.path.sameopenfile(*(stream.descriptor for stream in self._streams)):
                     os.close(self._streams.pop().descriptor)  # One file is delivered once.
+        hidden = [
+            name for one in self._streams if one.path != one.final for name in (one.path, one.final)
+        ]
+        if self._notebook and (hidden or self._tmpdir):
+            self._notebook.note_leftovers([self._tmpdir, *hidden])
+            self._has_leftovers = True
         if self._job_directory:
             path = os.path.join(os.getcwdb(), self._job_directory)
             if files.make_private_directory(path):
@@ -136,6 +144,8 @@ class Launch:
             files.remove_tree(path)
         if self._tmpdir:
             files.remove_tree(self._tmpdir)
+        if self._notebook and self._has_leftovers:
+            self._notebook.note_leftovers([])
         return "; ".join(filter(None, (message, *troubles)))
 
     def _spawn_on_files(

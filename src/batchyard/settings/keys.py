@@ -158,7 +158,7 @@ SCHEMA: dict[str, Any] = {
 class SettingError(RefusalError):
     def __init__(self, key: Key, cause: str, code: Code = Code.INVALID) -> None:
         super().__init__(f"{'.'.join(key)}: {cause}", code)
-        self.key = key
+        self.key, self.cause = key, cause
 
 
 def read_value(key: Key, value: object) -> Any:
