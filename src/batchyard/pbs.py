@@ -59,7 +59,7 @@ class size(int):
         return super().__new__(cls, values.parse_size(str(value)))
 
     def __str__(self) -> str:
-        return values.format_size(self)
+        return values.format_size(int(self))
 
     def __repr__(self) -> str:
         return f"size('{self}')"

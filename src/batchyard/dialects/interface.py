@@ -48,6 +48,9 @@ class Caller(Protocol):
         `-` is standard input. Raises `OSError`.
         """
 
+    async def read_line(self, prompt: str) -> bytes | None:
+        """What is typed after the prompt, empty at the end. `None` if input is no terminal."""
+
     async def check_program(self, path: str) -> None:
         """Raise `OSError` unless the caller may execute this file."""
 

@@ -13,13 +13,14 @@ VERBS = (
     *("active", "import", "export", "help", "quit", "exit"),
 )
 _OBJECTS = ("server", "queues", "nodes", "resource", "sched", "hook", "pbshook")
-_STATEMENT = re.compile(r"""(?:[^;#"']++|"[^"]*+"|'[^']*+'|(?<=\S)#|["'])*+""")
-_WORD = re.compile(r"\s*+(\S*+)")
+# No group here repeats possessively: early releases of Python 3.11 match that wrongly, or forever.
+_QUOTED_OR_END = re.compile(r""""[^"]*"|'[^']*'|(;|(?<![^\s;])#|$)""")
+_WORD = re.compile(r"\s*(\S*)")
 _NAMES = re.compile(r"\s*+([^\s=]++)(?!\s*+[+-]?=)(?<!,)")
-_ATTRIBUTE = re.compile(r"\s*+(\w++)(?:\.([\w.]++(?:-(?!=)[\w.]*+)*+))?\s*+([+-]?=)?\s*+")
-_BRACKETS = r"""\[(?:[^\]"']++|"[^"]*+"|'[^']*+')*+\]"""
+_ATTRIBUTE = re.compile(r"\s*+(\w+)(?:\.([\w.]+(?:-(?!=)[\w.]*)*))?\s*([+-]?=)?\s*")
+_BRACKETS = r"""\[(?:[^\]"']|"[^"]*"|'[^']*')*\]"""
 _VALUE = re.compile(
-    rf"""(?:"([^"]*+)"|'([^']*+)'|({_BRACKETS}(?:\s*+,\s*+{_BRACKETS})*+|[^\s,"'&]++))\s*+"""
+    rf"""(?:"([^"]*)"|'([^']*)'|({_BRACKETS}(?:\s*,\s*{_BRACKETS})*|[^\s,"'&]+))\s*"""
 )
 
 
@@ -64,12 +65,13 @@ def statements(text: str) -> Iterator[Statement]:
             continue
         first, line, position = number - len(pending), "".join([*pending, line]), 0
         pending.clear()
-        while position < len(line) and (match := _STATEMENT.match(line, position)):
-            if piece := match[0].strip():
-                yield Statement(first, piece)
-            if line[match.end() : match.end() + 1] == "#":
-                break
-            position = match.end() + 1
+        for match in _QUOTED_OR_END.finditer(line):
+            if match[1] is not None:
+                if piece := line[position : match.start()].strip():
+                    yield Statement(first, piece)
+                if match[1] == "#":
+                    break
+                position = match.end()
 
 
 def parse(text: str) -> Directive:

@@ -63,6 +63,15 @@ async def run(caller: Caller, api: Api) -> int:
 
 
 async def _input(caller: Caller) -> AsyncIterator[str]:
+    typed = b""
+    while line := await caller.read_line("Qmgr> " if typed else "Qmgr: "):
+        typed += line
+        caps.enforce(len(typed), caps.DIRECTIVE_BYTES, "the directive's length")
+        if not typed.rstrip().endswith(b"\\"):
+            yield to_text(typed)
+            typed = b""
+    if line is not None:
+        return
     try:
         data = await caller.read_file("-")
     except OSError as error:
