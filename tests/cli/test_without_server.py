@@ -30,7 +30,7 @@ def batchyard(*arguments):
 def test_help_names_every_command_and_the_manual_every_option():
     manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
     commands = re.findall(r"(?m)^  (\w+)  ", batchyard("--help").stdout)
-    assert len(commands) == 21
+    assert len(commands) == 22
     assert [name for name in commands if f"`{name}" not in manual] == []
     for command in ("submit", "up", "wait", "jobs"):
         options = set(re.findall(r"(?m)^  (?:-\w, )?(--[a-z-]+)", batchyard(command, "-h").stdout))

@@ -50,6 +50,7 @@ def _totals(counts: Iterable[Census]) -> dict[str, Any]:
         states.update(Q=census.queued, H=census.held, W=census.waiting, B=census.begun)
         states.update(R=census.running + census.suspended, E=census.exiting)
         assigned.update(census.assigned)
+    del assigned["tasks"]  # Every chunk has one, and PBS counts only those that were asked for.
     return {
         "states": states,
         "total_jobs": states.total(),

@@ -15,6 +15,7 @@ from batchyard.dialects.pbs.admin.formats import (
     Checked,
     Choice,
     Integer,
+    Words,
 )
 from batchyard.dialects.pbs.admin.limits import Limit, LimitFormat
 from batchyard.dialects.pbs.admin.places import (
@@ -29,6 +30,8 @@ from batchyard.dialects.pbs.admin.places import (
 )
 from batchyard.dialects.pbs.admin.resources import Resource
 from batchyard.dialects.pbs.errors import PbsError
+from batchyard.dialects.pbs.resource_names import NATIVE_NAMES
+from batchyard.model.errors import Code, RefusalError
 from batchyard.model.settings import UNLIMITED_DEPTH, Counts
 
 NEEDNODES = Resource("neednodes", "neednodes", "text", False)
@@ -72,6 +75,12 @@ def _features(neednodes: str | None) -> list[str]:
 def _check_partition(name: str) -> None:
     if name == "pbs-default":
         raise PbsError(refusals.DEFAULT_PARTITION, "unset the attribute instead")
+
+
+def _placement_key(name: str) -> list[str]:
+    if name in NATIVE_NAMES:
+        raise RefusalError(f"{name} does not hold text", Code.NOT_TEXT_RESOURCE)
+    return [name]
 
 
 def _switch(name: str, key: str = "", **rest: Any) -> Attribute:
@@ -139,7 +148,7 @@ _TABLE = (
     _old("max_user_res_soft", "u"),
     _old("max_group_res_soft", "g"),
     _computed("hasnodes", BOOLEAN, python="bool", queues="E", default=False),
-    Attribute("node_group_key", WORDS, Setting("placement_keys"), "node_group_key"),
+    Attribute("node_group_key", Words(_placement_key), Setting("placement_keys"), "node_group_key"),
     Attribute("backfill_depth", Integer(0, UNLIMITED_DEPTH), Setting("backfill_depth"), "int", "E"),
     Attribute(
         "route_destinations",
