@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+import time
 from contextlib import suppress
 from xml.etree import ElementTree
 
@@ -95,6 +96,7 @@ def test_standard_input_with_abbreviations_comments_and_active_objects(pbs):
         "Queue b\n    comment = one; #2\n\n"
     )
     assert pbs.qmgr("list queue @default queue_type").count("Execution") == 4
+    assert pbs.qmgr("list server default_queue") == "Server svr\n    default_queue = workq\n\n"
 
 
 def test_on_a_terminal_each_line_takes_effect_at_once(cluster, pbs):
@@ -108,6 +110,19 @@ def test_on_a_terminal_each_line_takes_effect_at_once(cluster, pbs):
         finally:
             keyboard.write(b"quit\n")
         assert qmgr.communicate(timeout=5)[0].count(b"Qmgr: ") == 2
+
+
+@pytest.mark.parametrize(
+    "piece", ["[", "[u:a=1],", " ", '"', "a-", "a=1,", "#", "\\\n", "[ ", "a+"]
+)
+def test_a_long_directive_takes_little_time(piece):
+    began = time.process_time()
+    for start in ("s q workq ", "s q workq max_run=", "s q workq max_run='", "s s acl_hosts='"):
+        for statement in language.statements(start + piece * 20_000 + "'"):
+            with suppress(RefusalError):
+                verb, kind, _, assignments = language.parse(statement.text)
+                Site(Rehearsal()).change(verb, kind, "workq", assignments)
+    assert time.process_time() - began < 3
 
 
 def test_the_grammar_of_limits(pbs):

@@ -91,7 +91,8 @@ class _Available(Place):
         if resource.native in _DETECTED:
             node = subject.draft.settings.nodes.get(subject.name)
             fact = "system" if resource.native == "arch" else "name"
-            if node and value and value.lower() not in str(node.facts()[fact]):
+            detected = node.facts()[fact] if node and node.hardware else None
+            if value and isinstance(detected, frozenset) and value.lower() not in detected:
                 raise PbsError(refusals.READ_ONLY, f"a node's {resource.name} is detected")
         elif resource.native in ("cpus", "memory"):
             change.put((*subject.key, resource.native), setting)

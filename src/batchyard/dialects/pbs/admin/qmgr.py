@@ -7,10 +7,10 @@ from batchyard.dialects.interface import Api, Caller
 from batchyard.dialects.options import Option, Takes
 from batchyard.dialects.pbs import census
 from batchyard.dialects.pbs.admin import language
-from batchyard.dialects.pbs.admin.language import Directive, LanguageError
+from batchyard.dialects.pbs.admin.language import Assignment, Directive, LanguageError
 from batchyard.dialects.pbs.admin.listing import Listing
 from batchyard.dialects.pbs.admin.selection import Selection
-from batchyard.dialects.pbs.admin.site import Site
+from batchyard.dialects.pbs.admin.site import ATTRIBUTES, Site
 from batchyard.dialects.pbs.errors import PbsError
 from batchyard.dialects.pbs.names import check_server
 from batchyard.dialects.pbs.reporting import describe_command, report, with_help
@@ -80,6 +80,16 @@ async def _input(caller: Caller) -> AsyncIterator[str]:
     yield to_text(data)
 
 
+def _with_attributes_apart(directive: Directive) -> Directive:
+    """In `list server managers`, what stands in the place of a name is an attribute."""
+    verb, kind, names, assignments = directive
+    if kind not in ("server", "sched") or assignments or not names:
+        return directive
+    if names[0].partition(".")[0].lower() not in ATTRIBUTES[kind]:
+        return directive
+    return Directive(verb, kind, (), tuple(Assignment(*name.split(".", 1)) for name in names))
+
+
 class _Dialogue:
     def __init__(self, caller: Caller, api: Api, given: dict[str, str]) -> None:
         self._caller = caller
@@ -108,7 +118,7 @@ class _Dialogue:
             if (directive := self._parse(pending.popleft())) is None:
                 continue
             if directive.verb in ("list", "print"):
-                return directive
+                return _with_attributes_apart(directive)
             for name in self._names(site, directive):
                 try:
                     idle = site.change(directive.verb, directive.kind, name, directive.assignments)
