@@ -78,7 +78,7 @@ def test_a_terminal_gets_progress_warnings_and_unmangled_names(batchyard, on_ter
     assert "running" in drawn
     assert "[red]x[/b]:smile:" in on_terminal("jobs", "--all")
 
-    Path("noted.sh").write_text("#!/bin/sh\n#SBATCH --mail-type=END\ntrue\n")
+    Path("noted.sh").write_text("#!/bin/sh\n#SBATCH --wckey=lab\ntrue\n")
     assert batchyard("submit", "noted.sh").stderr == ""
     assert "warning" in on_terminal("submit", "noted.sh")
 
