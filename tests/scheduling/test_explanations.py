@@ -155,3 +155,13 @@ def test_estimates_cover_the_queue_and_move_when_a_job_cuts_in(site):
     )
     site.sbatch("--exclusive", "-t10", "--array=1-2")
     assert site.squeue("%S", "-r", "-j6")["6_1"] != site.squeue("%S", "-r", "-j6")["6_2"] == "N/A"
+
+
+@pytest.mark.batchyard(cpus=2, config='[limits.line]\nmax = 1\ncounts = "queued"\nexcess = "wait"')
+def test_limits_on_waiting_jobs_and_on_arrays_name_who_is_in_the_way(site):
+    array = site.sleeper(array="1-3%1")
+    in_line, held_back = site.sleeper(cpus=2), site.sleeper(cpus=2)
+    assert site.why(array)["blocking_jobs"] == [array.id]
+    answer = site.why(held_back)
+    assert answer["blocking_jobs"] == [in_line.id]
+    assert answer["message"].endswith(f"has let in job {in_line.id}.")

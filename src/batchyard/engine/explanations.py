@@ -9,7 +9,7 @@ from batchyard.engine.competition import Competition
 from batchyard.engine.dependencies import Dependencies
 from batchyard.engine.engine import Engine
 from batchyard.engine.shortage import CPUS, holders
-from batchyard.engine.wording import listed, roughly
+from batchyard.engine.wording import job_ids, listed, named, roughly
 from batchyard.model.endings import describe_ending
 from batchyard.model.expressions import After, describe, leaves
 from batchyard.model.job import WAITING, Job, Member, Owner, Reason, State
@@ -106,8 +106,15 @@ class Explainer:
                 return Explanation(label, member.state, reason, message, blocking, start)
         start = member.conditions.start_after if reason is Reason.START_TIME else None
         message = f"{subject} {self._condition(job, member, reason, is_submitted)}."
-        blocking = self._awaited(member) if reason is Reason.DEPENDENCY else ()
+        blocking = self._in_the_way(job, member, reason)
         return Explanation(label, member.state, reason, message, blocking, start)
+
+    def _in_the_way(self, job: Job, member: Member, reason: Reason) -> tuple[int, ...]:
+        if reason is Reason.DEPENDENCY:
+            return self._awaited(member)
+        if reason is _LIMIT:
+            return job_ids(self._engine.intake.admitted_by(self._holder(job, member)))
+        return (job.id,) if reason is Reason.ARRAY_LIMIT else ()
 
     def _with_reason(self, member: Member, owner: Owner, start: float | None) -> Member:
         key = member.demand, owner
@@ -162,10 +169,11 @@ class Explainer:
                 most = counted(job.array.max_running, "member")
                 return f"{waits} because its array may run only {most} at a time"
             case Reason.LIMIT:
-                limit = self._engine.intake.holder_of.get(member) or self._full_intake(job, member)
-                assert limit
+                limit = self._holder(job, member)
                 rule = f"lets only {limit.spell(limit.max)} stand in line at a time"
-                return f"{waits} for limit {limit.name}, which {rule}"
+                ahead = self._in_the_way(job, member, reason)
+                taken = f", and has let in {named(ahead, job.id)}" if ahead else ""
+                return f"{waits} for limit {limit.name}, which {rule}{taken}"
             case Reason.QUEUE_STOPPED:
                 return f"{waits} because queue {member.demand.queue} is stopped"
             case Reason.SCHEDULING_OFF:
@@ -182,6 +190,11 @@ class Explainer:
         names = [node.name for node in cluster.each(down or missing)]
         state = "down; try `batchyard up`" if down else "offline"
         return f"{waits} because {listed(names)} {'is' if len(names) == 1 else 'are'} {state}"
+
+    def _holder(self, job: Job, member: Member) -> Counter:
+        limit = self._engine.intake.holder_of.get(member) or self._full_intake(job, member)
+        assert limit
+        return limit
 
     def _full_intake(self, job: Job, member: Member) -> Counter | None:
         """A limit on waiting members that has no room for this one."""

@@ -80,6 +80,9 @@ class Intake:
                 self._charge(counter, amount)
         return True
 
+    def admitted_by(self, counter: Counter) -> Iterable[Member]:
+        return (member for member, charges in self._admitted.items() if counter in dict(charges))
+
     def dismiss(self, member: Member) -> None:
         """It has started, ended, or waits for something else."""
         if holder := self.holder_of.pop(member, None):
