@@ -1,6 +1,7 @@
 """Limits on how much may wait: they refuse a job, or hold it back from the scheduler."""
 
 from collections import deque
+from collections.abc import Iterable
 from functools import lru_cache
 
 from batchyard.model.errors import OverLimitError
