@@ -205,3 +205,8 @@ def test_the_systems_sendmail_is_found_unless_the_variable_is_empty(tmp_path, mo
     assert post._find_sendmail() == f"{tmp_path}/sendmail"
     monkeypatch.setenv("BATCHYARD_SENDMAIL", "")
     assert post._find_sendmail() == ""
+
+
+def test_every_dot_in_an_address_is_between_names():
+    assert all(map(is_address, ["a", "a.b", "a.b+c@d-e.f"]))
+    assert not any(map(is_address, ["a.@b", "a.", "a..b", "a@b.", "a@b..c", "a@.b", "a@b.-c"]))

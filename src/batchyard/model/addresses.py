@@ -5,7 +5,8 @@ import re
 from batchyard.model.errors import RefusalError
 
 _LONGEST = 254
-_ADDRESS = r"(?a)\w[\w+='-]*+(?:\.[\w+='-]++)*+(?:@\w[\w-]*+(?:\.\w[\w-]*+)*+)?"
+# No group is possessive: Python 3.11.2 lets one keep what a failed round has consumed.
+_ADDRESS = r"(?a)\w[\w+='-]*+(?:\.[\w+='-]++)*(?:@\w[\w-]*+(?:\.\w[\w-]*+)*)?"
 
 
 def is_address(text: str) -> bool:
