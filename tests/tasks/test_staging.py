@@ -82,3 +82,22 @@ def test_a_queues_kill_delay_and_process_limits(site):
     job.cancel()
     assert job.wait(timeout=8).exit_code == 137
     assert time.monotonic() - began > 0.9
+
+
+@pytest.mark.parametrize("outward", ["work@{}/work", "work@{}", "w*@{}", "work/x@{}/work/y"])
+def test_a_destination_of_staging_out_is_not_removed_as_staged_in(site, tmp_path, outward):
+    Path("source").mkdir()
+    here = f"localhost:{tmp_path}"
+    inward = f"-Wstagein=work@{here}/source,spare@{here}/source"
+    options = f"-d{tmp_path}", inward, f"-Wstageout={outward.format(here)}"
+    assert site.qsub("echo result >work/x", *options).wait(timeout=20).message == ""
+    assert Path("work/x").read_text() == "result\n"
+    assert not Path("spare").exists()
+
+
+def test_a_subjob_leaves_what_the_others_stage_in_too(site, tmp_path):
+    Path("source").write_text("input\n")
+    source = f"localhost:{tmp_path}/source"
+    inward = f"-Wstagein=common@{source},own^array_index^@{source}"
+    site.run("qsub", "-J1-2%1", "-Wblock=true", f"-d{tmp_path}", inward, input="cat common own?")
+    assert (Path("common").exists(), list(tmp_path.glob("own*"))) == (True, [])

@@ -12,7 +12,7 @@ from batchyard.keeper.door import Door
 from batchyard.keeper.launch import Launch
 from batchyard.keeper.link import CHECKPOINTED, OPEN, OPENED, Link
 from batchyard.keeper.record import Record
-from batchyard.keeper.staging import LONGEST_STAGE_OUT_SECONDS, Copier
+from batchyard.keeper.staging import LONGEST_STAGE_OUT_SECONDS, Copier, may_hold_results
 from batchyard.protocol.frames import frame
 
 _ATTACH_PATIENCE_SECONDS = 60.0
@@ -31,6 +31,7 @@ class Execution:
         launch, current = self._launch, self._record
         launch.prepare(account)
         began = time.monotonic()
+        made: list[bytes] = []
         if launch.stage_in:
             staging, made, trouble = self._copy(inward=True)
             launch.disposable += made
@@ -52,6 +53,9 @@ class Execution:
             current.status = 1
         elif launch.stage_out and deadlines.phase != record.REQUEUED:
             _, _, trouble = self._copy(inward=False, ending=deadlines.phase)
+            for path in made:
+                if may_hold_results(path, launch.stage_out):
+                    launch.disposable.remove(path)
             if trouble:
                 launch.disposable.clear()  # They may hold the only copy of the results.
                 trouble += f"; its files stay in {os.getcwd()}"

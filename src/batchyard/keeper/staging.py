@@ -5,8 +5,8 @@ import os
 from batchyard.keeper import files
 from batchyard.protocol.signals import signal
 
-Copy = tuple[bytes, bytes, bytes]
-"""The path on the node, the other host (empty for this one), and the path there."""
+Copy = tuple[bytes, bytes, bytes, bool]
+"""As `protocol.nodes.Copy`."""
 
 LONGEST_STAGE_OUT_SECONDS = 3600
 _MOST_REPORT_BYTES = 65536
@@ -39,12 +39,28 @@ class Copier:
         return made, "; ".join(troubles)
 
 
+def may_hold_results(path: bytes, outward: list[Copy]) -> bool:
+    """Whether staging out has put anything there. Another host may share the file system."""
+    from fnmatch import fnmatch  # Few jobs come here.
+
+    path = os.path.realpath(path)
+    for near, _, far, _ in outward:
+        target, name = os.path.realpath(far), os.path.basename(near.rstrip(b"/"))
+        if os.path.commonpath([path, target]) == path:
+            return True
+        if os.path.commonpath([path, target]) == target:
+            first = os.path.relpath(path, target).partition(b"/")[0]
+            if name in (first, b".") or fnmatch(first, name):
+                return True
+    return False
+
+
 def _copy_all(copies: list[Copy], inward: bool, environment: dict[bytes, bytes]) -> int:
     status = 0
-    for near, host, far in copies:
+    for near, host, far, is_shared in copies:
         there = b"%s:%s" % (host, far) if host else far
         source, target = (there, near) if inward else (near, there)
-        is_new = inward and not os.path.lexists(near)
+        is_new = inward and not is_shared and not os.path.lexists(near)
         cause = _copy(source, target, bool(host), inward, environment)
         if is_new and os.path.lexists(near):
             os.write(1, b"+%s\0" % os.path.join(os.getcwdb(), near))

@@ -7,8 +7,9 @@ from batchyard.model.settings import Hardware
 
 Destination = tuple[bytes, bytes, bool, bool]
 """`request.Output`, filled in: path, name in a directory, append, hidden until the end."""
-Copy = tuple[bytes, bytes, bytes]
-"""The path on the node, the other host (empty for the node itself), and the path there."""
+Copy = tuple[bytes, bytes, bytes, bool]
+"""The path on the node, the other host (empty for this one), the path there, and whether the rest
+of an array uses the same path on the node."""
 Staging = tuple[bytes, list[Copy], list[Copy], bool, bool]
 """A private directory to make and run in (or none), what to copy in and out, and whether success
 removes the standard output and the standard error."""

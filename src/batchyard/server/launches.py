@@ -66,7 +66,7 @@ class Launches:
             private_tmpdir=program.private_tmpdir,
             time_limit=member.demand.time_limit,
             kill_delay=settings.kill_delay_of(run),
-            staging=self._staging(program, private, values),
+            staging=self._staging(program, private, values, job.array is not None),
         )
         if is_branch:
             launch.arguments, launch.stdout, launch.time_limit = [], None, time_left(member)
@@ -79,22 +79,23 @@ class Launches:
         return nodes.Start((job.id, member.index, run.attempt), job.owner, memory_limit, launch)
 
     def _staging(
-        self, program: Program, private: bytes, values: dict[str, str]
+        self, program: Program, private: bytes, values: dict[str, str], is_array: bool
     ) -> nodes.Staging | None:
         stderr = program.stderr or program.stdout
         unwanted = program.stdout.remove_on_success, stderr.remove_on_success
         if not (private or program.stage_in or program.stage_out or any(unwanted)):
             return None
-        inward = [self._copy(transfer, values) for transfer in program.stage_in]
-        outward = [self._copy(transfer, values) for transfer in program.stage_out]
+        inward = [self._copy(transfer, values, is_array) for transfer in program.stage_in]
+        outward = [self._copy(transfer, values, is_array) for transfer in program.stage_out]
         return private, inward, outward, *unwanted
 
-    def _copy(self, transfer: Transfer, values: dict[str, str]) -> nodes.Copy:
+    def _copy(self, transfer: Transfer, values: dict[str, str], is_array: bool) -> nodes.Copy:
         settings, host = self._core.engine.settings, transfer.host.lower()
         names = ("localhost", settings.name, os.uname().nodename, host_name(), *settings.nodes)
         is_here = host in map(str.lower, names)
         near, far = templates.fill(transfer.local, values), templates.fill(transfer.remote, values)
-        return near, b"" if is_here else to_bytes(transfer.host), far
+        is_shared = is_array and near == transfer.local
+        return near, b"" if is_here else to_bytes(transfer.host), far, is_shared
 
     def _checkpointing(self, job: Job, member: Member, rule: Checkpoint) -> nodes.Checkpointing:
         settings = self._core.engine.settings
