@@ -1,6 +1,8 @@
+import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -204,3 +206,13 @@ def test_only_the_owner_and_operators_see_a_jobs_records(shared_instance, accoun
     refused = bob.run("tracejob", "-n", 9, job, check=False)
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "Permission denied" in bob.refusal("ls", shared_instance.home / "accounting")
+
+
+def test_a_server_killed_just_after_a_reply_has_written_its_record(batchyard_cluster):
+    cluster = batchyard_cluster
+    server = json.loads(cluster.run("batchyard", "status", "--json").stdout)["server_pid"]
+    cluster.client.job(logged(cluster, ("Q", qsub(cluster, "-h")))[0][1])
+    job = qsub(cluster, "-h")
+    cluster.client.job(job)  # The turn that answers this comes after the one that writes.
+    os.kill(server, signal.SIGKILL)
+    assert story(logged(cluster), job) == "Q"

@@ -1,4 +1,4 @@
-"""Writes the accounting log a moment after the commits that it tells of, and reads it back."""
+"""Writes the accounting log right after the commits that it tells of, and reads it back."""
 
 import asyncio
 import logging
@@ -14,7 +14,6 @@ from batchyard.server import day_files
 from batchyard.server.core import Core
 from batchyard.server.permissions import Principal, Role
 
-_DELAY_SECONDS = 0.05
 _RETRY_SECONDS = 5.0
 _EVENTS_PER_TURN = 1000
 _MOST_UNWRITTEN_BYTES = 2**24
@@ -29,7 +28,7 @@ class Accounting:
         self._core = core
         self._loop = asyncio.get_running_loop()
         self._events: list[JobEvent] = []
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.Handle | None = None
         self._unwritten: dict[str, bytearray] = {}
         self._retry: asyncio.TimerHandle | None = None
         self._lost = 0
@@ -43,11 +42,11 @@ class Accounting:
         self._write()
 
     def _after_commit(self, changes: Changes) -> None:
-        # No more than this, since orders to start jobs are waiting to leave.
+        # No more than this, since replies and orders to start jobs are waiting to leave.
         if changes.events and self._core.engine.settings.accounting:
             self._events += changes.events
             if self._timer is None:
-                self._timer = self._loop.call_later(_DELAY_SECONDS, self._write_some)
+                self._timer = self._loop.call_soon(self._write_some)
 
     def _write_some(self) -> None:
         self._spell_some()
