@@ -1,5 +1,6 @@
 """Access lists, limits and rights, with real accounts on one node of four CPUs."""
 
+import grp
 import socket
 
 import pytest
@@ -31,6 +32,15 @@ def test_a_group_entry_decides_and_a_bare_plus_admits_the_rest(root, people):
     root.set("acl_groups += +")
     assert root.qsub("-h")
     assert bob.turned_away() == UNAUTHORIZED
+
+
+def test_submitting_under_another_group_does_not_hide_the_accounts_own(root, people, accounts):
+    alice, _, carol = people
+    own = grp.getgrgid(accounts.alice.gid).gr_name
+    assert alice.group != own
+    root.set(f'acl_groups = "-{own},+"', "acl_group_enable = true")
+    assert alice.turned_away() == UNAUTHORIZED
+    assert carol.qsub("-h")
 
 
 @pytest.mark.pbs_attribute("acl_hosts", "acl_host_enable")

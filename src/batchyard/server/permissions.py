@@ -1,7 +1,9 @@
 """Who is calling, and the one table of what each may do."""
 
 import os
+import pwd
 import time
+from contextlib import suppress
 from enum import Enum, IntEnum
 from functools import lru_cache
 
@@ -67,7 +69,11 @@ def groups_of(owner: Owner) -> frozenset[str]:
 
 @lru_cache(maxsize=1024)
 def _groups(owner: Owner, _period: int) -> frozenset[str]:
-    return frozenset(map(accounts.group_name, os.getgrouplist(owner.user, owner.gid)))
+    gids = os.getgrouplist(owner.user, owner.gid)
+    # After `newgrp`, the caller's group is not the account's, which no member list repeats.
+    with suppress(KeyError):
+        gids.append(pwd.getpwuid(owner.uid).pw_gid)
+    return frozenset(map(accounts.group_name, gids))
 
 
 class Principal(Struct, frozen=True):
