@@ -237,3 +237,17 @@ def test_a_job_that_ignores_term_is_killed_after_the_delay(pbs):
     pbs.run("qdel", job)
     pbs.await_states("F", job)
     assert 0.9 < time.monotonic() - began < 9
+
+
+def test_asking_for_zero_does_not_lift_a_maximum(pbs):
+    pbs.set("resources_max.cput = 5")
+    job = pbs.qsub("-l", "cput=0", script=f"ulimit -t > {Path.cwd()}/seen\n")
+    pbs.await_states("F", job)
+    assert Path("seen").read_text() == "5\n"
+
+
+def test_dividing_a_figure_among_chunks_does_not_pass_the_maximum(pbs):
+    pbs.set("resources_max.mem = 1gb")
+    pbs.await_states("R", pbs.qsub("-l", "nodes=3"))
+    pbs.run("sbatch", "-p", "q", "-n", "3", "-H", "--wrap", "true")
+    assert pbs.turned_away("-l", "nodes=3,mem=1025mb") == VIOLATES

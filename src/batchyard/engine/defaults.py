@@ -38,10 +38,16 @@ class Defaults:
         defaults = {name: most for name, most in maxima.items() if name not in _ALWAYS_ASKED}
         defaults |= server.default_resources | queue.default_resources
         own = self._own_figures(asked, queue)
+        # Zero would mean no limit on its processes, and yet pass every maximum.
+        for name in own.keys() & defaults.keys() & resources.OF_JOBS.keys():
+            own[name] = own[name] or defaults[name]
         figures = {name: defaults[name] for name in defaults.keys() - _said(asked)} | own
 
         shape = _with_count(asked.shape, figures)
-        shape = self._with_chunks(shape, figures, own, server.default_chunk | queue.default_chunk)
+        each = (
+            server.default_chunk | queue.default_chunk | self._shares(shape, figures, own, maxima)
+        )
+        shape = self._with_chunks(shape, figures, own, each)
 
         demand = replace(asked, shape=shape, time_limit=time_limit, resources=())
         # What the chunks add up to stands in place of a figure for the whole job.
@@ -61,15 +67,24 @@ class Defaults:
                 raise RefusalError(f"{name} takes a whole number, not {str(amount)[:80]!r}")
         return dict(asked.resources)
 
-    def _with_chunks(self, shape: Shape, figures: Amounts, own: Amounts, each: Amounts) -> Shape:
-        """`each` is the default for one chunk."""
+    def _shares(self, shape: Shape, figures: Amounts, own: Amounts, maxima: Amounts) -> Amounts:
+        """One chunk's part of the figures for the whole job."""
         shares: Amounts = {}
         for name in () if shape.explicit else sorted(figures.keys() & self._of_chunks):
             amount = figures[name]
             if not isinstance(amount, bool | str):
-                amount = -(-ceil(amount) // shape.chunk_count)
+                count, most = shape.chunk_count, maxima.get(name)
+                share = -(-ceil(amount) // count)
+                # Rounding up must not be what takes a job over the maximum.
+                may_shrink = name == "memory" or not (name in own or name in _ALWAYS_ASKED)
+                if may_shrink and isinstance(most, int | float) and amount <= most < share * count:
+                    share -= 1
+                amount = share
             shares[name] = amount
-        amounts = each | shares
+        return shares
+
+    def _with_chunks(self, shape: Shape, figures: Amounts, own: Amounts, amounts: Amounts) -> Shape:
+        """`amounts` are the defaults for one chunk."""
         memory, per_process = int(amounts.pop("memory", 0)), int(figures.get("process_memory", 0))
         chunks = []
         for asked in shape.chunks:
