@@ -12,7 +12,7 @@ from batchyard.scheduler.waiting import Waiting
 
 REFRESH_SECONDS = 3600
 """How often the fair share of users who have no event of their own is worked out again."""
-SOON_SECONDS = 3600
+SOON_SECONDS = 900
 _LANES_PER_TURN = 40
 # Planning for the oldest member is not free, so it is done at most this often.
 _LOOK_SECONDS, _LOOK_AGAIN_SECONDS = 1, 300
