@@ -168,3 +168,13 @@ def test_users_read_operators_set_and_managers_do_the_rest(root, people):
     operator.set("backfill_depth = 2", "max_run = [u:a=1]", "max_run = [u:b=1]", "comment = hi")
     manager.create("new", "from_route_only = true")
     assert (user.queue()["max_run"], user.queue("new")["from_route_only"]) == ("[u:b=1]", "True")
+
+
+def test_an_owner_cannot_take_a_running_job_below_the_least_time(root, people):
+    alice = people[0]
+    root.set("resources_min.walltime = 50")
+    job = alice.qsub("-l", "walltime=100")
+    root.await_states("R", job)
+    assert "at least 50s" in alice.refusal("qalter", "-l", "walltime=40", job)[1]
+    alice.run("qalter", "-l", "walltime=50", job)
+    assert root.job(job)["Resource_List"]["walltime"] == "00:00:50"

@@ -108,6 +108,7 @@ def test_an_operator_runs_reruns_suspends_and_resumes():
     bench.finish(job)
     kinds = [line.split()[0] for line in bench.story(job)]
     assert kinds == ["queued", "started", "suspended", "resumed", "requeued", "started"]
+    assert [each.by for each in bench.events if each.kind == "suspended"] == ["root"]
 
 
 def test_a_census_counts_an_array_once_and_its_runs_again():

@@ -16,6 +16,7 @@ from batchyard.model.events import Happened
 from batchyard.model.expressions import After
 from batchyard.model.indices import Indices
 from batchyard.model.job import WAITING, Job, Member, Outcome, Reason, State
+from batchyard.model.quantities import format_duration
 from batchyard.model.request import Alteration, Demand, Hold
 
 _CONDITIONS = ("start_after", "dependency", "rerun", "mail", "checkpoint")
@@ -57,7 +58,7 @@ class Control(Routing):
         for member in self._runs(job, selection):
             self.running[member].paused, member.message = True, f"suspended by {by}"
             if member.state is State.RUNNING:
-                self._switch(member, State.SUSPENDED, Reason.PREEMPTED, now)
+                self._switch(member, State.SUSPENDED, Reason.PREEMPTED, now, by)
             else:
                 self._book_again(member, now)
         self._settle(now)
@@ -175,6 +176,8 @@ class Control(Routing):
             demand = replace(offer.demand, turn=old.turn)
             if not waiting:
                 demand = _retimed(job, old, asked, demand.time_limit, forced)
+                if not forced and demand.time_limit != old.time_limit:
+                    _check_least_time(demand, offer.queue.min_time)
             elif not forced:
                 self.gate.check_amounts(offer, self._leaving(job, unit, pending))
             plans.append((unit, demand))
@@ -233,6 +236,12 @@ def _retimed(job: Job, old: Demand, asked: Demand, time_limit: int | None, force
     elif not forced and old.time_limit and (time_limit is None or time_limit > old.time_limit):
         raise RefusalError("only an operator may give a running job more time", Code.FORBIDDEN)
     return replace(old, time_limit=time_limit, priority=asked.priority, original=before)
+
+
+def _check_least_time(demand: Demand, least: int | None) -> None:
+    if least and demand.time_limit and demand.time_limit < least:
+        cause = f"queue {demand.queue} needs at least {format_duration(least)}"
+        raise RefusalError(cause, Code.OVER_QUEUE_LIMIT)
 
 
 def _too_late(job: Job, what: str) -> RefusalError:

@@ -120,7 +120,9 @@ class Execution(Lifecycle):
         self._unbook(member, now)
         self.scheduler.book(self.jobs[member.job], member, self.running[member], now)
 
-    def _switch(self, member: Member, state: State, reason: Reason, now: float) -> None:
+    def _switch(
+        self, member: Member, state: State, reason: Reason, now: float, by: str = ""
+    ) -> None:
         """Suspend or resume."""
         job, run = self.jobs[member.job], self.running[member]
         self.scheduler.release(member, run, now, finished=False)
@@ -131,7 +133,7 @@ class Execution(Lifecycle):
         self.scheduler.book(job, member, run, now)
         self._changes.switches.append(member)
         kind = Happened.RESUMED if state is _RUNNING else Happened.SUSPENDED
-        self._tell(kind, job, member, now, message=member.message)
+        self._tell(kind, job, member, now, by, member.message)
 
     def _requeue(self, job: Job, member: Member, now: float) -> None:
         if member.run and (member.conditions.start_after or member.conditions.dependency):
