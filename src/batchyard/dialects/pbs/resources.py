@@ -161,7 +161,9 @@ def _without_select(
     count = sum(section.count for section in sections)
     for name in values.keys() & _DIVIDED_AMONG_NODES:
         if name == "mem":
-            values[name] = f"{-(-parse_size(values[name]) // (count * 1024))}KB"
+            # Rounded down, or a request for a queue's maximum would exceed it.
+            size = parse_size(values[name])
+            values[name] = f"{max(size // (count * 1024), min(size, 1))}KB"
         else:
             values[name] = str(-(-parse_count(values[name]) // count))
     for section in sections:
