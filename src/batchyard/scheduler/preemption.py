@@ -8,6 +8,7 @@ from batchyard.scheduler.amounts import FIELD
 from batchyard.scheduler.cluster import Node, Pool
 from batchyard.scheduler.lanes import Lane
 from batchyard.scheduler.limits import Counter
+from batchyard.scheduler.order import is_over_a_soft_limit
 from batchyard.scheduler.placement import Placement
 from batchyard.scheduler.profile import Booking, Profile
 
@@ -35,7 +36,7 @@ class Preemptor:
         self._exposed.pop(member, None)
 
     def has_victims_for(self, lane: Lane) -> bool:
-        if lane.resumes or not (lane.kind.queue.preempts or _is_within_soft_limits(lane)):
+        if lane.resumes or not (lane.kind.queue.preempts or not is_over_a_soft_limit(lane)):
             return False
         return any(self._yields_to(booking, lane) for booking in self._exposed.values())
 
@@ -118,7 +119,7 @@ class Preemptor:
         if queue.preempts and priority < queue.priority:
             return True
         is_over = any(counter.left < 0 for counter in _soft_counters(booking))
-        return is_over and priority <= queue.priority and _is_within_soft_limits(lane)
+        return is_over and priority <= queue.priority and not is_over_a_soft_limit(lane)
 
     def _priority(self, booking: Booking) -> int:
         return self._settings.queue(booking.member.demand.queue).priority
@@ -134,10 +135,6 @@ def _way_to_stop(member: Member, methods: tuple[Method, ...]) -> Method | None:
 def _soft_counters(booking: Booking) -> list[Counter]:
     counters = (pool for pool, _ in booking.holdings if isinstance(pool, Counter))
     return [counter for counter in counters if counter.rule.excess is Excess.PREEMPTIBLE]
-
-
-def _is_within_soft_limits(lane: Lane) -> bool:
-    return not any(counter.is_soft and amount > counter.left for counter, amount in lane.charges)
 
 
 def _is_stopping(booking: Booking) -> bool:

@@ -53,7 +53,7 @@ class Upkeep:
             self._refresh_at = now + REFRESH_SECONDS
         for _ in range(min(len(self._stale), _LANES_PER_TURN)):
             if (lane := self._stale.popleft()).members:
-                self._rank(lane)
+                self._waiting.move(lane)
 
     def _favour_oldest(self, lane: Lane, now: float) -> None:
         """Once room has begun to gather for the oldest blocked member, and will suffice soon, it
@@ -69,11 +69,6 @@ class Upkeep:
         promise = Plan(self._profile).promise(lane, lane.head, now)
         if promise and promise.start <= now + SOON_SECONDS:
             lane.size_delay = 0.0
-            self._rank(lane)
+            self._waiting.move(lane)
         else:
             self._far_off = (lane.entry, now + _LOOK_AGAIN_SECONDS)
-
-    def _rank(self, lane: Lane) -> None:
-        self._waiting.rank(lane)
-        if lane.party.user.floors:
-            self._waiting.unsettle(lane.party.user)

@@ -115,6 +115,10 @@ class Waiting:
         """The lane has a new head."""
         lane.promised = ()
         lane.size_delay = self.order.size_delay(lane)
+        self.move(lane)
+
+    def move(self, lane: Lane) -> None:
+        """Rank a lane again, and then those that its owner's priorities hold behind it."""
         self.rank(lane)
         if len(lane.party.user.priorities) > 1:
             self.unsettle(lane.party.user)

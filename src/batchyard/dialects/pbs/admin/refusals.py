@@ -5,7 +5,6 @@ from batchyard.dialects.pbs.errors import PbsError, Wording
 from batchyard.model.errors import Code, RefusalError
 
 READ_ONLY = Wording("Cannot set attribute, read only or insufficient permission ", 15003)
-INVALID_REQUEST = Wording("Invalid request", 15004)
 BAD_HOST = Wording("Access from host not allowed, or unknown host", 15008)
 QUEUE_EXISTS = Wording("Queue already exists", 15025)
 NAME_TOO_LONG = Wording("", 15028)
