@@ -36,7 +36,7 @@ class Preemptor:
         self._exposed.pop(member, None)
 
     def has_victims_for(self, lane: Lane) -> bool:
-        if lane.resumes or not (lane.kind.queue.preempts or not is_over_a_soft_limit(lane)):
+        if lane.resumes or (not lane.kind.queue.preempts and is_over_a_soft_limit(lane)):
             return False
         return any(self._yields_to(booking, lane) for booking in self._exposed.values())
 
