@@ -36,7 +36,7 @@ def measure() -> Iterator[Row]:
             engine.submit([JobRequest("job", (Step(program, Demand(shape)),))], owner, {}, 1e9)
         while len(engine.running) < _JOBS:
             engine.advance(1e9)
-            if not engine.take_changes().starts:
+            if not engine.take_changes().starts and not engine.is_behind:
                 raise BenchmarkError(f"only {len(engine.running)} jobs started")
     for run in engine.running.values():
         if not holds_for(requirement, nodes[run.shares[0].node].facts()):
