@@ -36,7 +36,7 @@ from batchyard.protocol import frames, requests
 if TYPE_CHECKING:
     from batchyard.model.settings import Settings
 
-_COMMANDS_PER_REQUEST = 500
+_COMMANDS_PER_REQUEST = 1000
 _REQUESTS_IN_FLIGHT = 4
 _RETRY_SECONDS = 0.02
 
