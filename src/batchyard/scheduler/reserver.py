@@ -1,6 +1,6 @@
 """Finds room for a reservation, or the earliest time at which there is some. Nothing changes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from math import ceil
@@ -49,16 +49,16 @@ class Reserver:
         """At its own times, among these nodes. Otherwise `TakenError` says when it could be."""
         start, duration, refusal = record.start, record.end - record.start, None
         for _ in range(_MOST_ROUNDS):
-            moment, shares = self._on_nodes(need, start, duration, among)
+            moment, placement = self._on_nodes(need, start, duration, among)
             if moment != start:
                 refusal = refusal or self._shortage(need, moment is None, among)
             # A start that is named to a user must be a whole second.
             if moment is not None and moment in (start, ceil(moment)):
                 start = moment
-                charges = self._charges(record, shares, with_limits)
+                charges = self._charges(record, self._shares(need, placement), with_limits)
                 moment, cause = self._on_counters(charges, start, duration)
                 if not (refusal := refusal or cause):
-                    return shares
+                    return tuple(self._shares(need, placement))
                 if moment == start < record.start + FOREVER / 2:
                     raise TakenError(*refusal, start)
             if moment is None or moment >= record.start + FOREVER / 2:
@@ -73,7 +73,7 @@ class Reserver:
         placement = need.place(lambda nodes, *_: cluster.each(nodes), cluster.everything, when_idle)
         if placement is None:
             raise TakenError("too few of the devices are in service", Code.NO_ROOM, None)
-        return self._shares(need, placement)
+        return tuple(self._shares(need, placement))
 
     def fits(self, record: Reservation, with_limits: bool) -> bool:
         """With the shares that it has, counting what runs inside it only once."""
@@ -144,15 +144,15 @@ class Reserver:
 
     def _on_nodes(
         self, need: Need | None, start: float, duration: float, among: int
-    ) -> tuple[float | None, Shares]:
+    ) -> tuple[float | None, Placement]:
         if need is None:
-            return start, ()
+            return start, []
         kind = Kind(Demand(need.shape), need, Line(0), QueueSettings(), 0)
         kind.duration = ceil(duration)
         lane, member = Lane(kind, _NO_OWNER, _NOBODY, ()), Member(0, 0, kind.demand)
         plan = Plan(self._scheduler.profile, self._calendar)
         promise = plan.earliest(lane, member, start, among)
-        return (promise.start, self._shares(need, promise.placement)) if promise else (None, ())
+        return (promise.start, promise.placement) if promise else (None, [])
 
     def _on_counters(
         self, charges: Charges, start: float, duration: float
@@ -184,7 +184,7 @@ class Reserver:
                 )
         return start, None
 
-    def _charges(self, record: Reservation, shares: Shares, with_limits: bool) -> Charges:
+    def _charges(self, record: Reservation, shares: Iterable[Share], with_limits: bool) -> Charges:
         """It counts as one job of its size and length, against limits on who is accountable."""
         payer, policy = record.accountable, self._scheduler.settings.reserving.limits
         named = {kind for kind in ("user", "group", "account") if getattr(payer, kind)}
@@ -208,8 +208,9 @@ class Reserver:
         charges = self._scheduler.limits.charges(demand, owner, True)
         return tuple(charge for charge in charges if counts(charge[0]))
 
-    def _shares(self, need: Need, placement: Placement) -> Shares:
-        return tuple(share_of(need, self._cluster.layout, *each) for each in placement)
+    def _shares(self, need: Need | None, placement: Placement) -> Iterator[Share]:
+        """Lazily, since a refusal seldom needs them."""
+        return (share_of(need, self._cluster.layout, *each) for each in placement if need)
 
     def _shortage(self, need: Need | None, is_endless: bool, among: int) -> tuple[str, Code]:
         unfitness = need.unfitness() if need and is_endless else Reason.NONE
