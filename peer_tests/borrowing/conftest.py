@@ -1,1 +1,1 @@
-from peers.conftest import sites  # noqa: F401
+from peer_tests.peers.conftest import sites  # noqa: F401

@@ -1,1 +1,0 @@
-from hosts import hosts, pair, trio  # noqa: F401
