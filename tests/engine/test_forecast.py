@@ -1,12 +1,18 @@
 """An estimate for one job is that of the whole forecast, and plans no more than it needs."""
 
+import random
+from itertools import count
+
 import pytest
-from engine.builders import HOUR, job, settings
-from engine.harness import Site
+from engine.builders import DAY, HOUR, booking, job, settings
+from engine.harness import EPOCH, Site
+from msgspec.structs import replace
 
 from batchyard.engine import standings
 from batchyard.engine.explanations import Explainer
+from batchyard.model.settings import ReservationPolicy
 from batchyard.scheduler import forecast, plan
+from batchyard.scheduler.calendar import Calendar
 
 
 @pytest.fixture(params=["one lane", "a lane each"])
@@ -52,3 +58,21 @@ def test_some_jobs_stand_as_they_do_among_all(site):
 
     assert found(17, 1, 5, 99) == [each for each in found() if each[0] in (5, 17)]
     assert len(found()) == 19
+
+
+@pytest.mark.parametrize("user", ["alice", "bob"], ids=["admitted", "kept out"])
+def test_many_estimates_around_a_reservation_stay_within_the_budget(user, monkeypatch):
+    site = Site(replace(settings(cpus=128), reserving=ReservationPolicy(who="any")))
+    site.submit(job(cpus=128, time=HOUR))
+    site.reserve(booking(EPOCH + 2 * HOUR, 30 * DAY, cpus=32))
+    chance = random.Random(1)
+    for _ in range(290):
+        site.submit(job(cpus=chance.randint(1, 2), time=chance.randint(HOUR, 2 * DAY)), user)
+    looks, look = count(), Calendar._spare
+
+    def counted(*arguments):
+        assert next(looks) < forecast._MOST_STEPS / 2
+        return look(*arguments)
+
+    monkeypatch.setattr(Calendar, "_spare", counted)
+    assert len(starts(site)) > 200

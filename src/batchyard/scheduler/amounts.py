@@ -27,6 +27,8 @@ class Layout:
         self._shifts = range(0, self.details_shift, WIDTH)
         self.guards = sum(GUARD << WIDTH * n for n in range(len(self._shifts) + details))
         self._tops = self.guards << 2
+        self.boundless = self._tops - (self._tops >> WIDTH - 1)
+        """More of everything than can be free."""
 
     def shift_of(self, resource: str) -> int | None:
         return (

@@ -22,6 +22,7 @@ from batchyard.scheduler.limits import Counter
 from batchyard.scheduler.profile import Booking, Event, Profile
 
 NOBODY = frozenset[int]()
+_GLANCES_IN_A_STEP = 16
 _start = attrgetter("start")
 
 
@@ -74,6 +75,8 @@ class Calendar:
         self.by_account: dict[str, dict[Held, None]] = {}
         self.timelines: dict[Pool, Timeline] = {}
         self.ends: list[Event] = []
+        self.work = 0
+        """Spent so far on looking around promises, in a plan's steps."""
 
     def add(self, record: Reservation, holdings: dict[Pool, int]) -> Held:
         nodes = sum(pool.bit for pool in holdings)
@@ -184,16 +187,29 @@ class Calendar:
         if not (spans := self.overlapping(timeline, start, end)):
             return
         moments = [held.start if held.start > start else start for held in spans]
+        changes: list[tuple[float, int]] = []
+        admitted: list[Use] = []
         if planned:
+            self.work += len(planned) // _GLANCES_IN_A_STEP
+            planned = [use for use in planned if use.start <= end and use.end > start]
             moments = sorted([*moments, *(use.start for use in planned if start < use.start < end)])
-        is_plain, current, position = not (own or planned), list[Held](), 0
+            changes = [(use.start, use.amounts) for use in planned]
+            changes += [(use.end, -use.amounts) for use in planned]
+            changes.sort(reverse=True)
+            admitted = [use for use in planned if use.admitted or use.inside]
+            self.work += len(planned)
+        is_plain, current, position, taken = not (own or planned), list[Held](), 0, 0
         for moment in dict.fromkeys(moments):
+            while changes and changes[-1][0] <= moment:
+                taken += changes.pop()[1]
             while position < len(spans) and spans[position].start <= moment:
                 current.append(spans[position])
                 position += 1
             if not is_plain or (spare := timeline.spares.get(moment)) is None:
                 current = [held for held in current if held.end > moment]
-                spare = self._spare(pool, timeline, current, moment, own, planned)
+                spare = self._spare(pool, timeline, current, moment, own, admitted) - taken
+                if planned:
+                    self.work += 2 + len(timeline.uses or ()) // _GLANCES_IN_A_STEP
                 if is_plain and moment > start:
                     timeline.spares[moment] = spare
             yield moment, spare
@@ -236,18 +252,20 @@ class Calendar:
         spans: list[Held],
         moment: float,
         own: frozenset[int],
-        planned: Sequence[Use],
+        admitted: list[Use],
     ) -> int:
+        """Before the promises take theirs. Those that are `admitted` leave less to keep idle."""
         level, users = pool.free, []
         for use in self._uses(pool, timeline):
             if use.end <= moment:
                 level += use.amounts
             elif use.admitted or use.inside:
                 users.append(use)
-        for use in planned:
-            if use.start <= moment < use.end:
-                level -= use.amounts
-                users += [use] * bool(use.admitted or use.inside)
+        if all(held.id in own for held in spans):
+            return level
+        if admitted:
+            users += [use for use in admitted if use.start <= moment < use.end]
+            self.work += 2 * len(users) + len(admitted) // _GLANCES_IN_A_STEP
         for held, idle in zip(spans, self._idle(pool, spans, users), strict=True):
             level -= 0 if held.id in own else idle
         return level

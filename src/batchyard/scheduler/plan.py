@@ -93,7 +93,8 @@ class Plan:
         piece, wanted, guards = need.hardest, need.hardest_amounts, cluster.layout.guards
         among = piece.nodes & nodes
         levels: dict[Pool, int] = {}
-        room = Room(self.calendar, self.uses, lane, levels)
+        room = Room(self.calendar, cluster.layout, self.uses, lane, levels)
+        work_before = self.calendar.work
         if cluster.free_cpus >= wanted & FIELD:
             for node in cluster.with_room(among, wanted):
                 room.count(node, node.free, not_before)
@@ -123,7 +124,7 @@ class Plan:
                     room.total -= room.on.pop(pool)
         else:
             promise = self._try(lane, member, moment, nodes, levels, room)
-        self.steps += steps
+        self.steps += steps + self.calendar.work - work_before
         return promise
 
     def _from(self, moment: float, events: Iterable[Event]) -> Iterator[Event]:

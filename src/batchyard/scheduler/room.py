@@ -6,6 +6,7 @@ Counting these spares a full placement at nearly every step.
 from heapq import heappop, heappush
 from math import inf
 
+from batchyard.scheduler.amounts import Layout
 from batchyard.scheduler.calendar import NOBODY, Calendar, Use
 from batchyard.scheduler.cluster import Node, Pool
 from batchyard.scheduler.lanes import Lane
@@ -15,6 +16,7 @@ class Room:
     def __init__(
         self,
         calendar: Calendar,
+        layout: Layout,
         planned: dict[Pool, list[Use]],
         lane: Lane,
         levels: dict[Pool, int],
@@ -23,15 +25,19 @@ class Room:
         self.total = 0
         self._planned, self._levels = planned, levels
         self._need, self._duration = lane.kind.need, lane.kind.duration
-        self._calendar = calendar
+        self._calendar, self._layout = calendar, layout
         self.own = calendar.admittance.of(lane.kind.demand, lane.owner) if lane.unbound else NOBODY
         self._expiries: list[tuple[float, int, Node]] = []
+        self._known: dict[Node, tuple[float, int]] = {}
+        """What a start could have of a reserved node, and the last start of which that is true."""
 
     def count(self, node: Node, free: int, moment: float) -> None:
         calendar, need = self._calendar, self._need
         if is_reserved := node in calendar.timelines:
             end = moment + self._duration
-            free = calendar.narrow(node, free, moment, end, self.own, self._planned.get(node, ()))
+            if node not in self._known or self._known[node][0] < moment:
+                self._known[node] = self._look(node, moment, end)
+            free = self._layout.least(free, self._known[node][1])
         self.total -= self.on.pop(node, 0)
         if copies := need.room(need.hardest, node, free):
             self.on[node] = copies
@@ -47,3 +53,13 @@ class Room:
         for node in expired:
             self.count(node, self._levels.get(node, node.free), moment)
         return self.total >= self._need.hardest.copies
+
+    def _look(self, node: Node, start: float, end: float) -> tuple[float, int]:
+        """A moment with no room rules out every start up to it."""
+        layout, planned = self._layout, self._planned.get(node, ())
+        until, least = start, layout.boundless
+        for moment, spare in self._calendar.steps(node, start, end, self.own, planned):
+            least = layout.least(least, spare)
+            if not layout.fits(self._need.hardest_amounts, spare):
+                until = moment
+        return until, least
