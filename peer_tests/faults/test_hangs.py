@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -173,3 +174,16 @@ def test_a_job_whose_caller_stops_reading_can_be_cancelled(batchyard_cluster, co
         assert cluster.client.submit(["true"]).wait(30).state == State.COMPLETED
         (job := cluster.client.job(1)).cancel()
         assert (job.wait(60).state, is_gone(gate.pid)) == (State.CANCELLED, True)
+
+
+def test_stopping_the_server_during_listings_fails_them_and_logs_no_fault(batchyard_cluster):
+    cluster = batchyard_cluster
+    cluster.client.submit_many([["true"]] * 20_000, hold=True)
+    with ThreadPoolExecutor(8) as readers, ExitStack() as stack:
+        commands = [stack.enter_context(in_background(cluster, "qstat", "-f")) for _ in range(8)]
+        assert all(command.stdout.read(1) for command in commands)
+        outputs = readers.map(lambda command: command.stdout.read(), commands)
+        cluster.down()
+        for command, output in zip(commands, outputs, strict=True):
+            assert command.wait() or output.count("Job_Name") == 20_000
+    assert lines(cluster.home / "state/daemons.log") == []

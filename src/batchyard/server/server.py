@@ -182,6 +182,8 @@ class Server:
                 await relayed.serve_relay(conversation, service, request)
         except Exception as error:
             if not isinstance(error, RefusalError):
+                if self._core.fatal.done():
+                    return  # The loop goes round once more with the store closed; nothing is sent.
                 log.exception("a request from %s failed", who.owner.user)
                 cause = f"the server failed ({type(error).__name__}); see its log"
                 error = RefusalError(cause, Code.UNAVAILABLE)
