@@ -70,13 +70,31 @@ def test_soft_limits_signal_and_hard_ones_kill(node):
 
 
 @pytest.mark.batchyard(nodes=2, cpus=1)
-def test_cput_counts_every_node(node):
-    """Neither node reaches the limit alone."""
-    Path("burn").write_text(f"{BURN}; {BURN}; {BURN}; sleep 600")
+@pytest.mark.parametrize(
+    ("script", "task"),
+    [
+        ("pbsdsh TASK", f"{BURN}; {BURN}; {BURN}; sleep 600"),
+        ("for _ in 1 2 3; do pbsdsh TASK; done; sleep 600", BURN),
+        ("pbsdsh -n 1 TASK; sleep 600", f"while :; do {BURN}; done"),
+    ],
+    ids=["neither node reaches it alone", "tasks that have ended", "the second node reaches it"],
+)
+def test_cput_counts_every_node(node, script, task):
+    Path("burn").write_text(task)
+    script = script.replace("TASK", f"sh {Path.cwd()}/burn")
     options = "-lselect=2", "-lplace=scatter", "-lcput=2"
-    job = node.run("qsub", *options, input=f"pbsdsh sh {Path.cwd()}/burn").stdout.strip()
+    job = node.run("qsub", *options, input=script).stdout.strip()
     ended = node.client.job(job).wait(timeout=60)
     assert (ended.state, ended.message) == ("timeout", "it reached its limit of 2 s of CPU time")
+
+
+@pytest.mark.batchyard(nodes=2, cpus=1)
+def test_cput_does_not_count_the_jobs_that_ran_before(node):
+    Path("task").write_text(f"{BURN}; sleep 0.6")
+    options = "-lselect=2", "-lplace=scatter", "-lcput=2", "-Wblock=true"
+    for _ in range(4):
+        node.run("qsub", *options, input=f"pbsdsh sh {Path.cwd()}/task")
+    assert [node.client.job(id).state for id in range(1, 5)] == ["completed"] * 4
 
 
 @pytest.mark.batchyard(config='[checkpoint]\nregistration = "2s"\ninterval = "3s"')

@@ -112,7 +112,7 @@ def in_place(clock_of):
         "batchyard.agent.hooks.Hooks._execute": _run_hook,
         "batchyard.agent.strays.sweep": machines.sweep,
         "batchyard.agent.strays.clear_up_files": lambda *_, **__: None,
-        "batchyard.agent.usage._measure": lambda keeper: (0.0, {}),
+        "batchyard.agent.usage._measure": lambda keeper: (0.0, 0.0, {}),
         "batchyard.keeper.record.read": machines.read_record,
         "batchyard.keeper.deadlines._everyone": _processes_of_the_job,
         # A set of connections would otherwise be in the order of their addresses.

@@ -11,7 +11,7 @@ _YOUNGEST_SAMPLED_SECONDS = 0.1
 _LONGEST_SECONDS, _LONGEST_LIMITED_SECONDS = 5.0, 2.0
 _PAGE_BYTES, _TICKS_PER_SECOND = os.sysconf("SC_PAGE_SIZE"), os.sysconf("SC_CLK_TCK")
 # Places in /proc/PID/stat, after the name.
-_TIMES, _THREADS, _RESIDENT = slice(11, 15), 17, 21
+_TIMES, _REAPED_TIMES, _THREADS, _RESIDENT = slice(11, 15), slice(13, 15), 17, 21
 
 
 class Meter:
@@ -27,10 +27,13 @@ class Meter:
         self._began = now
         self._memory = self._largest = 0
         self._warned: set[int] = set()
+        self._reaped_before: dict[int, float] = {}
+        """By keeper, since a start may be tried on another. Its count includes its earlier runs."""
 
     def sample(self, keeper: int, now: float) -> str:
         """Returns why the run must end, if it must."""
-        cpu_seconds, sizes = _measure(keeper)
+        reaped, living, sizes = _measure(keeper)
+        reaped -= self._reaped_before.setdefault(keeper, reaped)
         limit, (soft, hard) = 0 if self.cgroup else self.memory_limit, self.resident_limit
         memory, largest = sum(sizes.values()), max(sizes.values(), default=0)
         # Resident sizes count a shared page once for each process. The fair figure is slow to read,
@@ -45,7 +48,7 @@ class Meter:
         longest = 0 if at_risk else _LONGEST_LIMITED_SECONDS if is_limited else _LONGEST_SECONDS
         self.next = now + max(min((now - self._began) / 4, longest), _YOUNGEST_SAMPLED_SECONDS)
         self._memory, self._largest = memory, largest
-        self.cpu_seconds = max(self.cpu_seconds, cpu_seconds)
+        self.cpu_seconds = max(self.cpu_seconds, reaped + living)
         self.peak_memory = max(self.peak_memory, memory)
         if 0 < limit < memory:
             return (
@@ -66,11 +69,12 @@ def _is_closing(before: int, size: int, limit: int) -> bool:
     return size <= limit < size + (size - before) * 16
 
 
-def _measure(keeper: int) -> tuple[float, dict[int, int]]:
-    """The CPU seconds of everything below a keeper, and the resident size of each process.
+def _measure(keeper: int) -> tuple[float, float, dict[int, int]]:
+    """The CPU seconds of what a keeper has reaped and of all below it, and each resident size.
 
     psutil takes five times as long, which 200 jobs cannot afford.
     """
+    reaped = sum(map(int, processes.status_fields(keeper)[_REAPED_TIMES]))
     ticks, sizes = 0, {}
     family = processes.children(keeper, is_threaded=False)
     for pid in family:
@@ -78,7 +82,7 @@ def _measure(keeper: int) -> tuple[float, dict[int, int]]:
             ticks += sum(map(int, fields[_TIMES]))
             sizes[pid] = int(fields[_RESIDENT]) * _PAGE_BYTES
             family += processes.children(pid, is_threaded=fields[_THREADS] != b"1")
-    return ticks / _TICKS_PER_SECOND, sizes
+    return reaped / _TICKS_PER_SECOND, ticks / _TICKS_PER_SECOND, sizes
 
 
 def _proportional(pid: int, resident: int) -> int:

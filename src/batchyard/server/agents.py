@@ -152,15 +152,18 @@ class Agents(Roster):
             if tree := self._branches.trees.get(key):
                 tree.samples[node] = used
                 used = hearsay.usage(*tree.usage())
-                self._share_cpu_time(key, tree, node)
+                self._share_cpu_time(key, tree)
             self._core.engine.note_usage(key, *used)
 
-    def _share_cpu_time(self, key: RunKey, tree: Tree, sender: str) -> None:
-        """A limit on a run's CPU time counts all its nodes, and each keeper enforces it."""
+    def _share_cpu_time(self, key: RunKey, tree: Tree) -> None:
+        """A limit on a run's CPU time counts all its nodes, and each keeper enforces it.
+
+        The sender is told too, since a branch that has ended sends no more samples.
+        """
         engine = self._core.engine
         if member := engine.find_run(key):
             for node in self._keepers(member, engine.running[member]):
-                if node != sender and self._launches.limits(member, node).job_cpu != (0, 0):
+                if self._launches.limits(member, node).job_cpu != (0, 0):
                     own = tree.samples.get(node, (0.0, 0))[0]
                     self.send(node, nodes.CpuElsewhere(key, tree.usage()[0] - own))
 
