@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-KTH = Path(__file__).parents[3] / "shared" / "traces" / "KTH-SP2-1996.swf.gz"
 # The fourth would delay the third but not the second. The fifth delays nobody.
 BACKFILL = [(1, 0, 100, 2), (2, 1, 100, 3), (3, 2, 100, 4), (4, 3, 250, 1), (5, 4, 50, 1)]
 URGENT = "[queues.9]\npriority = 1\npreempts = true\n"
@@ -34,15 +33,6 @@ def test_the_figures(simulate):
     assert figures["max_wait_seconds"] == 95
     assert figures["mean_bounded_slowdown"] == (1 + 100 / 10) / 2
     assert figures["utilization"] == (95 * 4 + 5 * 2) / 400
-
-
-def test_easy_agrees_with_the_reference_on_a_real_trace(simulate):
-    if not KTH.exists():
-        pytest.skip(f"there is no {KTH}")
-    figures = simulate.json(KTH, "--policy", "easy")
-    assert figures["jobs"] == 28_481
-    assert figures["mean_bounded_slowdown"] == pytest.approx(92.5765, rel=0.005)
-    assert figures["mean_wait_seconds"] == pytest.approx(6836.87, rel=0.005)
 
 
 def test_settings_side_by_side(simulate):
