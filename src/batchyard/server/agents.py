@@ -151,11 +151,12 @@ class Agents(Roster):
             used = hearsay.usage(cpu_seconds, peak_memory)
             if tree := self._branches.trees.get(key):
                 tree.samples[node] = used
-                used = hearsay.usage(*tree.usage())
-                self._share_cpu_time(key, tree)
+                total, memory = tree.usage()
+                used = hearsay.usage(total, memory)
+                self._share_cpu_time(key, tree, total)
             self._core.engine.note_usage(key, *used)
 
-    def _share_cpu_time(self, key: RunKey, tree: Tree) -> None:
+    def _share_cpu_time(self, key: RunKey, tree: Tree, total: float) -> None:
         """A limit on a run's CPU time counts all its nodes, and each keeper enforces it.
 
         The sender is told too, since a branch that has ended sends no more samples.
@@ -165,7 +166,7 @@ class Agents(Roster):
             for node in self._keepers(member, engine.running[member]):
                 if self._launches.limits(member, node).job_cpu != (0, 0):
                     own = tree.samples.get(node, (0.0, 0))[0]
-                    self.send(node, nodes.CpuElsewhere(key, tree.usage()[0] - own))
+                    self.send(node, nodes.CpuElsewhere(key, total - own))
 
     def _ended(self, node: str, key: RunKey, outcome: Outcome) -> None:
         engine, tree = self._core.engine, self._branches.trees.get(key)
